@@ -1,0 +1,21 @@
+"""Graph neural next-item recommendation for PyTorch Geometric."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pyg_seqrec.errors import InputError
+
+if TYPE_CHECKING:
+    from pyg_seqrec.logs import read_log
+    from pyg_seqrec.recommender import Recommender
+
+__all__ = ["InputError", "Recommender", "read_log"]
+
+# Loaded on first use, so that the layers need no DuckDB and `--help` no torch.
+_HOMES = {"Recommender": "pyg_seqrec.recommender", "read_log": "pyg_seqrec.logs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,196 @@
+"""What the training loop, the evaluator and `Recommender` ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.nn.item_embedding import ItemEmbedding
+from pyg_seqrec.ops.ranking import ItemFilter, TopK
+from pyg_seqrec.sequences import Profile, Sequences
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """All that shapes a model. It is saved whole, so a changed preset changes no saved model."""
+
+    max_events: int | None = None
+    """How many of a history's last events the model should be given; `None` for all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to train a model with Adam."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    schedule: Literal["linear", "step", "constant"] = "linear"
+    """`linear` warms up and decays to zero; `step` divides by 10 every 3 epochs."""
+    validation_examples: int = 4000
+
+
+class NextItemModel(torch.nn.Module, ABC):
+    """Ranks a catalogue for each graph of a `Batch` from `SequenceLoader`.
+
+    Args:
+        num_items: the size of the catalogue.
+        preset: a key of `PRESETS`.
+        **settings: changes to the preset; `None` leaves a setting as it is.
+    """
+
+    PRESETS: ClassVar[Mapping[str, Settings]]
+    item_counts: Tensor
+
+    def __init__(self, num_items: int, preset: str = "tuned", **settings: Any) -> None:
+        super().__init__()
+        if num_items < 1:
+            raise InputError(f"num_items must be at least 1, got {num_items}")
+        name = type(self).__name__
+        if preset not in self.PRESETS:
+            raise InputError(f"{name} has no preset {preset!r}; it has {', '.join(self.PRESETS)}")
+        known = [field.name for field in fields(self.PRESETS[preset])]
+        if unknown := sorted(settings.keys() - known):
+            raise InputError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(known)}")
+        self.num_items, self.preset = num_items, preset
+        changes = {key: value for key, value in settings.items() if value is not None}
+        self.settings: Any = replace(self.PRESETS[preset], **changes)
+        self.register_buffer("item_counts", torch.zeros(num_items, dtype=torch.long))
+
+    @classmethod
+    def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
+        """The changes to a preset that suit data with this profile."""
+        return {}
+
+    def observe(self, sequences: Sequences) -> None:
+        """Learn what needs only counting. The training loop calls this first."""
+        counts = torch.bincount(torch.from_numpy(sequences.items), minlength=self.num_items)
+        self.item_counts += counts.to(self.item_counts.device)
+
+    def freeze(self) -> Self:
+        """Enter evaluation mode and precompute what ranking reuses, until `train()`."""
+        return self.eval()
+
+    def score(self, batch: Batch, items: Tensor) -> Tensor:
+        """Scores `[B, C]` of `items`, which is `[C]` for all graphs or `[B, C]`."""
+        self.check(batch)
+        if items.dim() != 1 and (items.dim() != 2 or len(items) != batch.num_graphs):
+            raise InputError(
+                f"items must have shape [C] or [{batch.num_graphs}, C], got {list(items.shape)}"
+            )
+        self._check_ids(items)
+        with torch.autocast(items.device.type, enabled=False):
+            return self._score(batch, items)
+
+    @torch.no_grad()
+    def top_k(
+        self, batch: Batch, k: int, exclude: Tensor | None = None, allowed: Tensor | None = None
+    ) -> TopK:
+        """The scores and ids `[B, min(k, num_items)]` of the best items, best first.
+
+        Args:
+            exclude: pairs `[2, E]` of a graph and an item that it must not get.
+            allowed: a mask `[num_items]` of the items that may be returned.
+        """
+        self.check(batch)
+        if k < 1:
+            raise InputError(f"k must be at least 1, got {k}")
+        if allowed is not None and (allowed.shape, allowed.dtype) != ((self.num_items,), torch.bool):
+            raise InputError(f"allowed must be a mask of {self.num_items} booleans")
+        if exclude is not None:
+            if exclude.dim() != 2 or len(exclude) != 2:
+                raise InputError(f"exclude must have shape [2, E], got {list(exclude.shape)}")
+            _check_range(exclude[0], batch.num_graphs, "graph numbers")
+            self._check_ids(exclude[1])
+        with torch.autocast(batch.x.device.type, enabled=False):
+            return self._top_k(batch, min(k, self.num_items), ItemFilter(exclude, allowed))
+
+    def check(self, batch: Batch) -> None:
+        """Refuse a batch that would give a wrong result or an obscure error."""
+        if not isinstance(batch, Batch) or "event_index" not in batch:
+            raise InputError("expected a Batch of session graphs; see SessionGraph")
+        if batch.num_graphs == 0 or not batch.ptr.diff().all():
+            raise InputError("every graph needs at least one event")
+        if (batch.batch.diff() < 0).any():
+            raise InputError("the `batch` vector must be sorted")
+        if not batch.x.is_floating_point():
+            self._check_ids(batch.x)
+
+    def _check_ids(self, items: Tensor) -> None:
+        _check_range(items, self.num_items, "item ids")
+
+    @abstractmethod
+    def _score(self, batch: Batch, items: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK: ...
+
+
+class NeuralModel(NextItemModel):
+    """A model that the training loop fits by gradient descent."""
+
+    embedding: ItemEmbedding
+    _frozen_table: Tensor | None
+
+    def __init__(self, num_items: int, preset: str = "tuned", **settings: Any) -> None:
+        super().__init__(num_items, preset, **settings)
+        self.register_buffer("_frozen_table", None, persistent=False)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The preset's objective for the labels `batch.y`, regularisers included."""
+        self.check(batch)
+        if batch.y is None or batch.y.shape != (batch.num_graphs,):
+            raise InputError("training needs one label `y` for each graph")
+        self._check_ids(batch.y)
+        return self._loss(batch)
+
+    def item_table(self) -> Tensor:
+        """The vectors `[num_items, channels]` of the whole catalogue."""
+        return self.embedding() if self._frozen_table is None else self._frozen_table
+
+    def freeze(self) -> Self:
+        self._frozen_table = self.embedding().detach()
+        return super().freeze()
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            self._frozen_table = None
+        return super().train(mode)
+
+    @abstractmethod
+    def recipe(self, profile: Profile) -> Recipe:
+        """How to train this preset on data with this profile."""
+
+    @abstractmethod
+    def explain(self, batch: Batch, items: Tensor) -> "Evidence":
+        """What each event adds to the score of its graph's item in `items [B]`."""
+
+    @abstractmethod
+    def _loss(self, batch: Batch) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The graph behind a score, over the events of a batch in order."""
+
+    weight: Tensor
+    """`[events]`: each event's share of its graph's attention."""
+    edge_index: Tensor
+    """`[2, edges]`, between events."""
+    cluster: Tensor | None = None
+    """`[events]`: each event's interest cluster, in models that have them."""
+
+
+def _check_range(values: Tensor, size: int, what: str) -> None:
+    if values.is_floating_point() or values.dtype == torch.bool:
+        raise InputError(f"{what} must be integers, got {values.dtype}")
+    if values.numel():
+        low, high = map(int, values.aminmax())
+        if low < 0 or high >= size:
+            raise InputError(f"{what} must be from 0 to {size - 1}, got {low if low < 0 else high}")

@@ -1,0 +1,85 @@
+"""Item vectors from ids, attributes or given features."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.sequences import Sequences
+
+
+class ItemEmbedding(torch.nn.Module):
+    r"""The vector of an item: `e_t = id_t + mean over its attributes a of attr_a + W f_t`.
+
+    Args:
+        num_items: the size of the catalogue.
+        channels: the size of a vector.
+        attributes: for each item, the ids (from 0) of its attributes.
+        features: pretrained float features `[num_items, F]`. They are fixed, and take the place
+            of the id vectors.
+        normalize: scale each vector to unit length.
+        std: the standard deviation of the initial vectors; `(3 * channels) ** -0.5` by default.
+
+    Shapes:
+        - input: `items [*]`, or nothing for the whole catalogue
+        - output: `[*, channels]`
+    """
+
+    features: Tensor | None
+    attribute_ids: Tensor
+    attribute_ptr: Tensor
+
+    def __init__(
+        self,
+        num_items: int,
+        channels: int,
+        attributes: Sequences | None = None,
+        features: Tensor | None = None,
+        normalize: bool = False,
+        std: float | None = None,
+    ) -> None:
+        super().__init__()
+        for name, given in [("attributes", attributes), ("features", features)]:
+            if given is not None and len(given) != num_items:
+                raise InputError(f"{name} has {len(given)} rows for {num_items} items")
+        self.num_items, self.channels, self.normalize = num_items, channels, normalize
+        self.std = (3 * channels) ** -0.5 if std is None else std
+
+        self.register_buffer("features", None if features is None else features.detach().float())
+        rows = num_items if features is None else features.size(1)
+        self.weight = torch.nn.Parameter(torch.empty(rows, channels))
+        self.attribute_weight: torch.nn.Parameter | None = None
+        if attributes is not None and len(attributes.items):
+            count = int(attributes.items.max()) + 1
+            self.attribute_weight = torch.nn.Parameter(torch.empty(count, channels))
+            self.register_buffer("attribute_ids", torch.tensor(attributes.items), False)
+            self.register_buffer("attribute_ptr", torch.tensor(attributes.offsets), False)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for weight in self.parameters():
+            torch.nn.init.uniform_(weight, -self.std * 3**0.5, self.std * 3**0.5)
+
+    def forward(self, items: Tensor | None = None) -> Tensor:
+        if items is None:
+            out = self.weight if self.features is None else self.features @ self.weight
+        elif self.features is None:
+            out = F.embedding(items, self.weight)
+        else:
+            out = F.embedding(items, self.features) @ self.weight
+        if self.attribute_weight is not None:
+            out = out + self._attribute_means(items, self.attribute_weight).view_as(out)
+        return F.normalize(out, dim=-1) if self.normalize else out
+
+    def _attribute_means(self, items: Tensor | None, weight: Tensor) -> Tensor:
+        ids, starts = self.attribute_ids, self.attribute_ptr[:-1]
+        if items is not None:
+            items = items.reshape(-1)
+            counts = self.attribute_ptr[items + 1] - starts[items]
+            offsets = counts.cumsum(0) - counts
+            shift = (starts[items] - offsets).repeat_interleave(counts)
+            ids, starts = ids[torch.arange(len(shift), device=ids.device) + shift], offsets
+        return F.embedding_bag(ids, weight, starts, mode="mean")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.num_items}, {self.channels})"

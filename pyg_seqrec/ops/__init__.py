@@ -1,0 +1,1 @@
+"""Tensor functions that the layers and models are built from."""

@@ -1,0 +1,108 @@
+"""The one place that knows the sparse adjacency types.
+
+As in PyG, a sparse adjacency `adj_t` is transposed: row `i` holds the edges into node `i`. It is
+a torch COO, CSR or CSC tensor, or a `torch_sparse.SparseTensor`. Gradients reach its values
+without an `n × n` matrix, which torch's own sparse products and CSR constructor do make.
+"""
+
+import warnings
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.typing import WITH_TORCH_SPARSE, Adj, OptTensor, SparseTensor
+
+from pyg_seqrec.errors import InputError
+
+SparseLayout = Literal["coo", "csr", "torch_sparse"]
+
+
+def to_adj_t(
+    edge_index: Tensor, edge_weight: OptTensor, num_nodes: int, layout: SparseLayout = "csr"
+) -> Adj:
+    """The transposed sparse adjacency of these edges. Repeated edges add up."""
+    col, row = edge_index.long()
+    value = torch.ones(len(row), device=row.device) if edge_weight is None else edge_weight
+    key = row * num_nodes + col
+    if not bool((key[1:] > key[:-1]).all()):
+        key, position = key.unique(return_inverse=True)
+        row, col = key // num_nodes, key % num_nodes
+        value = value.new_zeros(len(key)).index_add(0, position, value)
+
+    size = (num_nodes, num_nodes)
+    if layout == "coo":
+        index = torch.stack([row, col])
+        return torch.sparse_coo_tensor(
+            index, value, size, is_coalesced=True, check_invariants=False
+        )
+    rowptr = _pointers(row, num_nodes)
+    if layout == "csr":
+        return _CsrTensor.apply(rowptr, col.contiguous(), value.contiguous())
+    if not WITH_TORCH_SPARSE:
+        raise InputError("this layout needs torch-sparse, which the extra `sparse` installs")
+    return SparseTensor(row, rowptr, col, value, size, is_sorted=True, trust_data=True)
+
+
+def to_edges(adj_t: Adj) -> tuple[Tensor, OptTensor]:
+    """The `edge_index` and `edge_weight` of a sparse adjacency, ordered by target."""
+    rowptr, col, value = _csr(adj_t)
+    return torch.stack([col, torch.repeat_interleave(rowptr.diff(), output_size=len(col))]), value
+
+
+def transpose(adj_t: Adj) -> Adj:
+    """The same graph with every edge reversed."""
+    if isinstance(adj_t, SparseTensor):
+        return adj_t.t()
+    edge_index, value = to_edges(adj_t)
+    return to_adj_t(edge_index.flip(0), value, adj_t.size(0))
+
+
+def degree(adj_t: Adj, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The total weight `[n]` of the edges into each node."""
+    ones = torch.ones(adj_t.size(1), 1, dtype=dtype, device=_csr(adj_t)[0].device)
+    return spmm(adj_t, ones).squeeze(1)
+
+
+def spmm(adj_t: Adj, x: Tensor) -> Tensor:
+    """`adj_t @ x` for `x [n, *]`, in the precision of `x`."""
+    rowptr, col, value = _csr(adj_t)
+    weight = None if value is None else value.to(x.dtype)
+    out = F.embedding_bag(col, x.flatten(1), rowptr[:-1], mode="sum", per_sample_weights=weight)
+    return out.view(adj_t.size(0), *x.shape[1:])
+
+
+def _csr(adj_t: Adj) -> tuple[Tensor, Tensor, OptTensor]:
+    if isinstance(adj_t, SparseTensor):
+        return adj_t.csr()
+    if adj_t.layout == torch.sparse_csr:
+        return adj_t.crow_indices().long(), adj_t.col_indices().long(), adj_t.values()
+    adj_t = adj_t.to_sparse_coo().coalesce()
+    row, col = adj_t.indices()
+    return _pointers(row, adj_t.size(0)), col, adj_t.values()
+
+
+def _pointers(row: Tensor, num_rows: int) -> Tensor:
+    return torch.searchsorted(row.contiguous(), torch.arange(num_rows + 1, device=row.device))
+
+
+class _CsrTensor(torch.autograd.Function):
+    """`torch.sparse_csr_tensor`, whose own backward pass goes through a dense matrix."""
+
+    @staticmethod
+    def forward(ctx: Any, rowptr: Tensor, col: Tensor, value: Tensor) -> Tensor:
+        size = (len(rowptr) - 1,) * 2
+        with warnings.catch_warnings(action="ignore"):  # torch calls CSR support beta
+            adj_t = torch.sparse_csr_tensor(rowptr, col, value, size, check_invariants=False)
+        ctx.save_for_backward(adj_t)
+        return adj_t
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
+        (adj_t,) = ctx.saved_tensors
+        same_entries = (
+            grad.layout == torch.sparse_csr
+            and torch.equal(grad.crow_indices(), adj_t.crow_indices())
+            and torch.equal(grad.col_indices(), adj_t.col_indices())
+        )
+        return None, None, (grad if same_entries else grad.to_dense().sparse_mask(adj_t)).values()

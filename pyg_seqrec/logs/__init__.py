@@ -1,0 +1,24 @@
+"""From users' files to sequences. Nothing here imports torch."""
+
+from pyg_seqrec.logs.items import ItemTable
+from pyg_seqrec.logs.learned import Learned
+from pyg_seqrec.logs.log import Log
+from pyg_seqrec.logs.read import read_histories, read_log, read_negatives
+from pyg_seqrec.logs.split import Cases, Split, split_log, whole_log
+from pyg_seqrec.logs.summary import summarize
+from pyg_seqrec.logs.writer import RecommendationWriter
+
+__all__ = [
+    "Cases",
+    "ItemTable",
+    "Learned",
+    "Log",
+    "RecommendationWriter",
+    "Split",
+    "read_histories",
+    "read_log",
+    "read_negatives",
+    "split_log",
+    "summarize",
+    "whole_log",
+]

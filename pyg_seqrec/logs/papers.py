@@ -1,0 +1,95 @@
+"""The pickled splits published with SR-GNN and reused by later papers."""
+
+import io
+import pickle
+import pickletools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.logs.lists import read_lists
+from pyg_seqrec.logs.log import Log
+
+TRAIN_FILE, TEST_FILE = "all_train_seq.txt", "test.txt"
+MAX_BYTES = 256 << 20
+_OPCODES = frozenset(
+    {"PROTO", "FRAME", "STOP", "MARK", "EMPTY_LIST", "LIST", "APPEND", "APPENDS", "MEMOIZE"}
+    | {"INT", "LONG", "BININT", "BININT1", "BININT2", "LONG1", "TUPLE", "TUPLE2"}
+    | {"PUT", "BINPUT", "LONG_BINPUT", "GET", "BINGET", "LONG_BINGET"}
+)
+
+
+def read_papers_split(folder: Path) -> Log:
+    """The training sessions, then the test sessions rebuilt from their prefixes."""
+    train = _sessions(_unpickle(folder / TRAIN_FILE), folder / TRAIN_FILE)
+    test = _unpickle(folder / TEST_FILE)
+    if not (isinstance(test, tuple | list) and len(test) == 2):
+        raise InputError(f"{folder / TEST_FILE} must hold a pair: prefixes and labels")
+    prefixes, (labels,) = (_sessions(part, folder / TEST_FILE) for part in (test[0], [test[1]]))
+    if len(prefixes) != len(labels) or not all(prefixes):
+        raise InputError(f"{folder / TEST_FILE} must hold one non-empty prefix for each label")
+    sessions, first_label = _merge_prefixes(prefixes, labels)
+    published = np.array([*map(len, train), *first_label], dtype=np.int64)
+    return replace(read_lists(train + sessions), kind="papers", published_first_label=published)
+
+
+def _merge_prefixes(
+    prefixes: list[list[int]], labels: list[int]
+) -> tuple[list[list[int]], list[int]]:
+    """A session's examples are adjacent, each one event shorter than the one before."""
+    sessions: list[list[int]] = []
+    first_label: list[int] = []
+    previous = None
+    for prefix, label in zip(prefixes, labels, strict=True):
+        example = [*prefix, label]
+        if example == previous:
+            first_label[-1] -= 1
+        else:
+            sessions.append(example)
+            first_label.append(len(prefix))
+        previous = prefix
+    return sessions, first_label
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it names the class {module}.{name}")
+
+
+def _unpickle(path: Path) -> Any:
+    if not path.is_file():
+        raise InputError(
+            f"{path.parent} has no {path.name}: a folder must hold a papers' split "
+            f"({TRAIN_FILE} and {TEST_FILE}); for several log files, give a pattern such as '*.csv'"
+        )
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for a pickle")
+    data = path.read_bytes()
+    try:
+        _check_opcodes(data)
+        return _PlainUnpickler(io.BytesIO(data)).load()
+    except (pickle.UnpicklingError, ValueError, EOFError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path} is not a pickle of lists and integers: {error}") from error
+
+
+def _check_opcodes(data: bytes) -> None:
+    """Without any class, a pickle could still reserve gigabytes by naming a far memo slot."""
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode.name not in _OPCODES:
+            raise ValueError(f"it holds a class or another kind of value ({opcode.name})")
+        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
+            raise ValueError("it is damaged")
+
+
+def _sessions(value: Any, path: Path) -> list[list[int]]:
+    if type(value) is not list or not all(type(session) is list for session in value):
+        raise InputError(f"{path} must hold lists of integer item ids")
+    # A pickle can refer to one long list many times over.
+    if sum(map(len, value)) > max(path.stat().st_size, 1 << 20):
+        raise InputError(f"{path} unpacks to more events than it has bytes")
+    if not all(type(item) is int for session in value for item in session):
+        raise InputError(f"{path} must hold lists of integer item ids")
+    return value

@@ -49,6 +49,11 @@ class SequenceDataset(Dataset):
         events = torch.tensor(self.sequences.items[start : end + 1])
         return SessionGraph().forward(Data(x=events[:-1], y=events[-1:]))
 
+    @property
+    def owners(self) -> Ints:
+        """The sequence of each row."""
+        return np.searchsorted(self.sequences.offsets, self._ends, side="right") - 1
+
     def examples(self, rows: Ints) -> tuple[Sequences, Ints]:
         """The prefixes and labels of these rows, counted as `get` counts them."""
         starts, ends = self._window(self._starts[rows], self._ends[rows])

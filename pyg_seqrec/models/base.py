@@ -34,6 +34,8 @@ class Recipe:
     schedule: Literal["linear", "step", "constant"] = "linear"
     """`linear` warms up and decays to zero; `step` divides by 10 every 3 epochs."""
     validation_examples: int = 4000
+    sparse: bool = False
+    """Update only the item vectors that a step used. The loss must then look them up by id."""
 
 
 class NextItemModel(torch.nn.Module, ABC):
@@ -101,7 +103,10 @@ class NextItemModel(torch.nn.Module, ABC):
         self.check(batch)
         if k < 1:
             raise InputError(f"k must be at least 1, got {k}")
-        if allowed is not None and (allowed.shape, allowed.dtype) != ((self.num_items,), torch.bool):
+        if allowed is not None and (allowed.shape, allowed.dtype) != (
+            (self.num_items,),
+            torch.bool,
+        ):
             raise InputError(f"allowed must be a mask of {self.num_items} booleans")
         if exclude is not None:
             if exclude.dim() != 2 or len(exclude) != 2:
@@ -149,6 +154,10 @@ class NeuralModel(NextItemModel):
             raise InputError("training needs one label `y` for each graph")
         self._check_ids(batch.y)
         return self._loss(batch)
+
+    def observe(self, sequences: Sequences) -> None:
+        super().observe(sequences)
+        self.embedding.observe(self.item_counts)
 
     def item_table(self) -> Tensor:
         """The vectors `[num_items, channels]` of the whole catalogue."""

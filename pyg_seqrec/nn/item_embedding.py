@@ -21,11 +21,13 @@ class ItemEmbedding(torch.nn.Module):
         std: the standard deviation of the initial vectors; `(3 * channels) ** -0.5` by default.
 
     Shapes:
-        - input: `items [*]`, or nothing for the whole catalogue
+        - input: `items [*]`, or nothing for the whole catalogue. Floats `[*, F]` are taken as
+          rows of features, or as the vectors themselves if there are no `features`.
         - output: `[*, channels]`
     """
 
     features: Tensor | None
+    has_events: Tensor
     attribute_ids: Tensor
     attribute_ptr: Tensor
 
@@ -43,6 +45,7 @@ class ItemEmbedding(torch.nn.Module):
             if given is not None and len(given) != num_items:
                 raise InputError(f"{name} has {len(given)} rows for {num_items} items")
         self.num_items, self.channels, self.normalize = num_items, channels, normalize
+        self.sparse = False  # the training loop turns sparse gradients on while it runs
         self.std = (3 * channels) ** -0.5 if std is None else std
 
         self.register_buffer("features", None if features is None else features.detach().float())
@@ -52,6 +55,7 @@ class ItemEmbedding(torch.nn.Module):
         if attributes is not None and len(attributes.items):
             count = int(attributes.items.max()) + 1
             self.attribute_weight = torch.nn.Parameter(torch.empty(count, channels))
+            self.register_buffer("has_events", torch.ones(num_items, dtype=torch.bool))
             self.register_buffer("attribute_ids", torch.tensor(attributes.items), False)
             self.register_buffer("attribute_ptr", torch.tensor(attributes.offsets), False)
         self.reset_parameters()
@@ -60,16 +64,32 @@ class ItemEmbedding(torch.nn.Module):
         for weight in self.parameters():
             torch.nn.init.uniform_(weight, -self.std * 3**0.5, self.std * 3**0.5)
 
+    def observe(self, item_counts: Tensor) -> None:
+        """Let an item with no events rest on its attributes alone: its id vector is noise."""
+        if self.attribute_weight is not None and self.features is None:
+            self.has_events.copy_(item_counts > 0)
+
     def forward(self, items: Tensor | None = None) -> Tensor:
-        if items is None:
-            out = self.weight if self.features is None else self.features @ self.weight
-        elif self.features is None:
-            out = F.embedding(items, self.weight)
-        else:
-            out = F.embedding(items, self.features) @ self.weight
-        if self.attribute_weight is not None:
-            out = out + self._attribute_means(items, self.attribute_weight).view_as(out)
+        floats = items is not None and items.is_floating_point()
+        out = self._project(items) if items is not None and floats else self._look_up(items)
         return F.normalize(out, dim=-1) if self.normalize else out
+
+    def _project(self, rows: Tensor) -> Tensor:
+        width = self.channels if self.features is None else len(self.weight)
+        if rows.dim() < 2 or rows.size(-1) != width:
+            raise InputError(f"float features must have shape [*, {width}], got {list(rows.shape)}")
+        return rows if self.features is None else (rows @ self.weight).to(self.weight.dtype)
+
+    def _look_up(self, items: Tensor | None) -> Tensor:
+        if self.features is not None:
+            out = self._project(self.features if items is None else self.features[items])
+        else:
+            out = self.weight if items is None else F.embedding(items, self.weight, sparse=self.sparse)
+        if self.attribute_weight is None:
+            return out
+        has_events = self.has_events if items is None else self.has_events[items]
+        means = self._attribute_means(items, self.attribute_weight)
+        return means.view_as(out).addcmul(out, has_events[..., None])
 
     def _attribute_means(self, items: Tensor | None, weight: Tensor) -> Tensor:
         ids, starts = self.attribute_ids, self.attribute_ptr[:-1]

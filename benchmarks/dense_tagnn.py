@@ -1,0 +1,70 @@
+"""The dense form: SR-GNN's and TAGNN's equations written plainly, padded to the batch.
+
+It borrows a model's weights and nothing else, so it is both the speed baseline and the tests'
+oracle. It builds the sessions × items × channels tensor that the library avoids.
+"""
+
+import torch
+import torch.nn.functional as F
+
+from pyg_seqrec.models import TAGNN
+
+
+def pad(sessions):
+    """Each session's items, adjacency matrix, node of each event, and mask of real events."""
+    count, longest = len(sessions), max(map(len, sessions))
+    most_nodes = max(len(set(session)) for session in sessions)
+    items = torch.zeros(count, most_nodes, dtype=torch.long)
+    adjacency = torch.zeros(count, most_nodes, most_nodes)
+    alias = torch.zeros(count, longest, dtype=torch.long)
+    mask = torch.zeros(count, longest, dtype=torch.bool)
+    for row, session in enumerate(sessions):
+        nodes = list(dict.fromkeys(session))
+        path = [nodes.index(item) for item in session]
+        items[row, : len(nodes)] = torch.tensor(nodes)
+        adjacency[row, path[:-1], path[1:]] = 1
+        alias[row, : len(path)] = torch.tensor(path)
+        mask[row, : len(path)] = True
+    return items, adjacency, alias, mask
+
+
+def dense_scores(model, padded):
+    """Scores `[sessions, items]`, with no dropout."""
+    items, adjacency, alias, mask = padded
+    settings, conv, readout, head = model.settings, model.conv, model.readout, model.head
+    scale = settings.logit_scale
+    table = model.embedding.weight if scale is None else F.normalize(model.embedding.weight, dim=1)
+
+    nodes = inputs = table[items]
+    adjacency = adjacency.to(table.dtype)
+    incoming = adjacency.mT / adjacency.mT.sum(2, keepdim=True).clamp(min=1)
+    outgoing = adjacency / adjacency.sum(2, keepdim=True).clamp(min=1)
+    for _ in range(settings.num_steps):
+        messages = torch.cat([incoming @ conv.lin_in(nodes), outgoing @ conv.lin_out(nodes)], 2)
+        updated = conv.gru((messages + conv.bias).flatten(0, 1), nodes.flatten(0, 1))
+        nodes = updated.view_as(nodes)
+    if settings.residual and settings.num_steps:
+        nodes = nodes + inputs
+
+    rows, lengths = torch.arange(len(items)), mask.sum(1)
+    events = placed = nodes[rows[:, None], alias]
+    local = events[rows, lengths - 1]
+    if settings.num_positions:
+        age = lengths[:, None] - 1 - torch.arange(mask.size(1))
+        placed = events + readout.position(age.clamp(0, settings.num_positions - 1))
+    alpha = readout.query(torch.sigmoid(readout.lin_last(local)[:, None] + readout.lin_event(placed)))
+    context = torch.cat([local, (alpha * placed * mask[..., None]).sum(1)], 1)
+
+    if not isinstance(model, TAGNN):
+        session = head(context)
+        return (session if scale is None else scale * F.normalize(session, dim=1)) @ table.T
+
+    logits = table @ (settings.key_scale * head.lin_key(events)).mT
+    beta = logits.masked_fill(~mask[:, None], -torch.inf).softmax(2)
+    if scale is None:
+        target = beta @ events
+        session = head.lin_value(target) + head.lin_context(context)[:, None]
+    else:
+        values = head.lin_value(events) + head.lin_context(context)[:, None]
+        session = beta @ (scale * F.normalize(values, dim=2))
+    return (session * table).sum(2)

@@ -1,0 +1,150 @@
+"""What SR-GNN and TAGNN share: the encoder, the objectives and the training recipes."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.data import Batch
+from torch_geometric.nn.inits import reset
+from torch_geometric.utils import scatter
+
+from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
+from pyg_seqrec.nn import ItemEmbedding, SessionGGNNConv, SessionReadout
+from pyg_seqrec.ops.events import Events, events_of
+from pyg_seqrec.ops.ranking import ItemFilter, TopK
+from pyg_seqrec.ops.target_loss import sample_candidates, target_cross_entropy
+from pyg_seqrec.ops.target_scores import Queries, score_tiles, tiles
+from pyg_seqrec.ops.target_top_k import target_top_k
+from pyg_seqrec.sequences import Profile, Sequences
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSettings(Settings):
+    """The defaults are the papers'."""
+
+    hidden_channels: int = 100
+    num_steps: int = 1
+    """Gated graph steps."""
+    dropout: float = 0.0
+    """On the input embeddings."""
+    residual: bool = False
+    """Add the input embeddings to the gated steps' output."""
+    num_positions: int = 0
+    """Learned distances from the end, in the global readout."""
+    logit_scale: float | None = None
+    """If given, items and session vectors have unit length and logits this scale."""
+    key_scale: float = 1.0
+    """Multiplies the logits of TAGNN's target attention."""
+    samples: int = 0
+    """Uniform negatives for each batch's sampled softmax; 0 for the full softmax."""
+
+
+class SessionModel(NeuralModel):
+    """A gated graph step and a readout; subclasses turn their output into `Queries`."""
+
+    PRESETS: ClassVar[Mapping[str, Settings]] = {
+        "paper": SessionSettings(),
+        "tuned": SessionSettings(
+            max_events=20,
+            dropout=0.25,
+            residual=True,
+            num_positions=20,
+            logit_scale=13.0,
+            key_scale=4.0,
+            samples=1024,
+        ),
+    }
+    settings: SessionSettings
+
+    def __init__(
+        self,
+        num_items: int,
+        hidden_channels: int | None = None,
+        preset: str = "tuned",
+        *,
+        attributes: Sequences | None = None,
+        features: Tensor | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(num_items, preset, hidden_channels=hidden_channels, **settings)
+        channels, steps = self.settings.hidden_channels, self.settings.num_steps
+        unit_length = self.settings.logit_scale is not None
+        self.embedding = ItemEmbedding(num_items, channels, attributes, features, unit_length)
+        self.conv = SessionGGNNConv(channels, steps) if steps else None
+        self.readout = SessionReadout(channels, self.settings.num_positions)
+        self.head = self._make_head()
+
+    def reset_parameters(self) -> None:
+        for layer in self.children():
+            reset(layer)
+
+    def recipe(self, profile: Profile) -> Recipe:
+        if self.preset == "paper":
+            return Recipe(
+                epochs=8, batch_size=100, learning_rate=1e-3, weight_decay=1e-5, schedule="step"
+            )
+        batch_size = 512 if profile.examples >= 100_000 else 128
+        epochs = min(max(round(4000 * batch_size / max(profile.examples, 1)), 4), 12)
+        sparse = 0 < 8 * self.settings.samples < self.num_items
+        return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=4e-3, sparse=sparse)
+
+    def forward(self, batch: Batch) -> Queries:
+        """The candidate-independent part of the score."""
+        return self._queries(self._encode(self.embedding(batch.x), batch), batch)
+
+    def _encode(self, x: Tensor, batch: Batch) -> Tensor:
+        x = x.view(len(x), -1)  # ids may come as a column
+        x = F.dropout(x, self.settings.dropout, self.training)
+        if self.conv is None:
+            return x
+        out = self.conv(x, batch.edge_index, batch.edge_weight)
+        return x + out if self.settings.residual else out
+
+    def _context(self, nodes: Tensor, batch: Batch) -> Tensor:
+        return torch.cat(self.readout(nodes, batch.event_index, batch.batch), dim=1)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        samples = self.settings.samples
+        if not samples or samples + batch.num_graphs >= self.num_items:
+            return target_cross_entropy(self(batch), self.embedding(), batch.y)
+        items, labels, bias = sample_candidates(batch.y, self.item_counts, samples)
+        if batch.x.is_floating_point():
+            x, candidates = self.embedding(batch.x), self.embedding(items)
+        else:  # one lookup makes one gradient of the table
+            both = self.embedding(torch.cat([batch.x.view(-1), items]))
+            x, candidates = both.split([len(batch.x), len(items)])
+        queries = self._queries(self._encode(x, batch), batch)
+        return target_cross_entropy(queries, candidates, labels, bias.to(candidates.dtype))
+
+    def _score(self, batch: Batch, items: Tensor) -> Tensor:
+        queries = self(batch)
+        rows = self.settings.hidden_channels * (1 if items.dim() == 1 else len(items))
+        lookups = (self.embedding(items[..., tile]) for tile in tiles(items.size(-1), rows))
+        return torch.cat([part for each in lookups for part in score_tiles(queries, each)], dim=1)
+
+    def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
+        return target_top_k(self(batch), self.item_table(), k, item_filter)
+
+    @torch.no_grad()
+    def explain(self, batch: Batch, items: Tensor) -> Evidence:
+        self.check(batch)
+        nodes = self._encode(self.embedding(batch.x), batch)
+        events = events_of(nodes, nodes.size(1), batch.event_index, batch.batch)
+        weight = self._attention(nodes, batch, events, items)
+        weight = weight / scatter(weight, events.graph)[events.graph]
+        earlier = (events.age > 0).nonzero().squeeze(1)
+        return Evidence(weight, torch.stack([earlier, earlier + 1]))
+
+    @abstractmethod
+    def _make_head(self) -> torch.nn.Module: ...
+
+    @abstractmethod
+    def _queries(self, nodes: Tensor, batch: Batch) -> Queries: ...
+
+    @abstractmethod
+    def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
+        """A positive weight for each event, in proportion to the attention it gets."""

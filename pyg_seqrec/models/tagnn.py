@@ -1,0 +1,39 @@
+"""TAGNN."""
+
+from torch import Tensor
+from torch_geometric.data import Batch
+from torch_geometric.utils import softmax
+
+from pyg_seqrec.models.session_model import SessionModel
+from pyg_seqrec.nn import TargetAttention
+from pyg_seqrec.ops.events import Events
+from pyg_seqrec.ops.target_scores import Queries
+
+
+class TAGNN(SessionModel):
+    r"""TAGNN (Yu et al., 2020): `score(t) = e_tᵀ W3 [s_target(t) ‖ s_local ‖ s_global]`.
+
+    Args:
+        num_items: the size of the catalogue.
+        hidden_channels: the size of an item vector.
+        preset: `"tuned"` or `"paper"`.
+        attributes, features: see `ItemEmbedding`.
+        **settings: changes to the preset's `SessionSettings`.
+    """
+
+    head: TargetAttention
+
+    def _make_head(self) -> TargetAttention:
+        settings = self.settings
+        return TargetAttention(
+            settings.hidden_channels,
+            value_length=settings.logit_scale,
+            key_scale=settings.key_scale,
+        )
+
+    def _queries(self, nodes: Tensor, batch: Batch) -> Queries:
+        return self.head.queries(nodes, self._context(nodes, batch), batch.event_index, batch.batch)
+
+    def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
+        keys = self._queries(nodes, batch).keys[events.node]
+        return softmax((keys * self.embedding(items)[events.graph]).sum(1), events.graph)

@@ -1,0 +1,149 @@
+"""Cross-entropy of the target score, a catalogue tile at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from pyg_seqrec.ops.jit import has_kernels, launch, scratch
+from pyg_seqrec.ops.softmax_kernel import cross_entropy_tile
+from pyg_seqrec.ops.target_scores import Queries, shared_scores, tiles
+
+
+def target_cross_entropy(
+    queries: Queries,
+    candidates: Tensor,
+    labels: Tensor,
+    negative_bias: Tensor | None = None,
+    tile_size: int | None = None,
+) -> Tensor:
+    """The mean cross-entropy over `candidates [C, channels]`, of which `labels [B]` are rows.
+
+    The backward pass recomputes tiles, so working memory does not grow with `C`. Under autocast
+    only the matrix products are in the lower precision.
+
+    Args:
+        negative_bias: `[C]`, added to a candidate's logit except where it is the label.
+        tile_size: candidates in a tile; by default what suits the cache.
+    """
+    bias = candidates.new_zeros(len(candidates)) if negative_bias is None else negative_bias
+    slices = tiles(len(candidates), 2 * len(queries.values) - queries.num_graphs, tile_size)
+    if not has_kernels(candidates):
+        return _checkpointed(queries, candidates, labels, bias, slices)
+
+    # A softmax ignores a common shift, so each graph's first key is subtracted out.
+    first = queries.ptr[queries.batch]
+    others = (first != torch.arange(len(first))).nonzero().squeeze(1)
+    first = first[others]
+    keys = queries.keys.index_select(0, others) - queries.keys.index_select(0, first)
+    key_bias = (queries.log_counts[others] - queries.log_counts[first]).float()
+    rows = torch.cat([queries.values, keys]).float()
+    training = torch.is_grad_enabled() and (rows.requires_grad or candidates.requires_grad)
+    walk = _TileWalk(rows, candidates, key_bias, queries.ptr, labels, bias)
+    return _FusedCrossEntropy.apply(rows, candidates, walk, slices, training)
+
+
+def _checkpointed(
+    queries: Queries, candidates: Tensor, labels: Tensor, bias: Tensor, slices: list[slice]
+) -> Tensor:
+    """For devices and types that the fused kernel does not cover."""
+
+    def visit(tile: slice) -> tuple[Tensor, Tensor]:
+        scores = shared_scores(queries, candidates[tile]).to(candidates.dtype)
+        is_label = torch.arange(tile.start, tile.stop, device=labels.device) == labels[:, None]
+        logits = torch.where(is_label, scores, scores + bias[tile])
+        return logits.logsumexp(1), (scores * is_label).sum(1)
+
+    parts = [checkpoint(visit, tile, use_reentrant=False) for tile in slices[:-1]]
+    log_totals, label_scores = map(torch.stack, zip(*parts, visit(slices[-1]), strict=True))
+    return (log_totals.logsumexp(0) - label_scores.sum(0)).mean()
+
+
+class _TileWalk:
+    """The running log-sum-exp of one batch, and the work on each of its tiles."""
+
+    def __init__(
+        self,
+        rows: Tensor,
+        candidates: Tensor,
+        key_bias: Tensor,
+        ptr: Tensor,
+        labels: Tensor,
+        bias: Tensor,
+    ) -> None:
+        autocast = torch.is_autocast_enabled("cpu")
+        self.dtype = torch.get_autocast_dtype("cpu") if autocast else torch.float32
+        self.rows, self.candidates = rows.detach().to(self.dtype), candidates.detach()
+        self.key_bias, self.ptr, self.labels, self.bias = key_bias, ptr, labels, bias
+        self.log_totals = torch.full((len(labels),), -torch.inf)
+        self.label_scores = torch.zeros(len(labels))
+
+    def visit(self, tile: slice, accumulate: bool, grads: tuple[Tensor, Tensor] | None) -> None:
+        """Add the tile to the running sums, to the gradients of rows and candidates, or both."""
+        candidates = self.candidates[tile].to(self.dtype)
+        products = scratch(len(self.rows), len(candidates))
+        self._multiply(self.rows, candidates.T, products)
+        launch(
+            cross_entropy_tile,
+            *(products, self.key_bias, self.ptr, self.bias[tile], self.labels - tile.start),
+            *(self.log_totals, self.label_scores, accumulate, grads is not None),
+        )
+        if grads is not None:
+            products = products.to(self.dtype)
+            grads[0].add_(products @ candidates)
+            self._multiply(products.T, self.rows, grads[1][tile])
+
+    def _multiply(self, left: Tensor, right: Tensor, out: Tensor) -> None:
+        if self.dtype == out.dtype:
+            torch.mm(left, right, out=out)
+        else:
+            out.copy_(left @ right)
+
+
+class _FusedCrossEntropy(torch.autograd.Function):
+    """The last tile completes the sums, so it is differentiated at once and never recomputed."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        rows: Tensor,
+        candidates: Tensor,
+        walk: _TileWalk,
+        slices: list[slice],
+        training: bool,
+    ) -> Tensor:
+        grads = (torch.zeros_like(rows), candidates.new_empty(candidates.shape))
+        for tile in slices:
+            walk.visit(tile, True, grads if training and tile is slices[-1] else None)
+        ctx.walk, ctx.pending, ctx.grads = walk, slices[:-1], grads
+        ctx.save_for_backward(candidates)  # so that autograd notices a change in place
+        return (walk.log_totals - walk.label_scores).mean()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        _ = ctx.saved_tensors
+        with torch.autocast("cpu", enabled=False):
+            while ctx.pending:
+                ctx.walk.visit(ctx.pending.pop(), False, ctx.grads)
+        scale = grad / len(ctx.walk.labels)
+        return ctx.grads[0] * scale, ctx.grads[1] * scale, None, None, None
+
+
+def sample_candidates(
+    labels: Tensor, item_counts: Tensor, samples: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One candidate set for a batch: its labels and `samples` uniform draws.
+
+    Returns the items, each label's place among them, and minus the log of each item's inclusion
+    probability. Where `item_counts` has not seen a label, the label counts as sure to be included.
+    """
+    size = len(item_counts)
+    draws = torch.randint(size, (samples,), device=labels.device)
+    items, places = torch.cat([labels, draws]).unique(return_inverse=True)
+    places = places[: len(labels)]
+    share = item_counts[items] / item_counts.sum().clamp(min=1)
+    share[places] = torch.where(share[places] > 0, share[places], 1.0)
+    log_missed = len(labels) * torch.log1p(-share) + samples * share.new_tensor(-1 / size).log1p()
+    return items, places, -torch.log(-torch.expm1(log_missed))

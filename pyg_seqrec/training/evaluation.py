@@ -1,0 +1,99 @@
+"""The evaluator, under the full and the sampled protocol."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyg_seqrec import metrics
+from pyg_seqrec.data import SequenceDataset
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.ops.ranking import NO_ITEM
+from pyg_seqrec.sequences import Ints, Sequences
+from pyg_seqrec.training.ranker import Ranker
+from pyg_seqrec.vocabulary import UNKNOWN
+
+_CUTOFF = 20
+_CHUNK_EVENTS = 1 << 22
+_AT_CUTOFFS = [f"{name}@{k}" for name in ("hr", "mrr", "ndcg") for k in (10, _CUTOFF)]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    protocol: str
+    figures: dict[str, float]
+    """Each metric as a fraction."""
+    ranks: metrics.Values
+    groups: Ints
+    """The sequence of each case."""
+    unknown_labels: int
+
+    def interval(self, metric: str) -> tuple[float, float]:
+        """A 95% interval, bootstrapped by sequence."""
+        return metrics.bootstrap_interval(metrics.gains(metric, self.ranks), self.groups)
+
+    def to_dict(self) -> dict[str, str | float]:
+        counts = {"examples": len(self.ranks), "unknown_labels": self.unknown_labels}
+        return {"protocol": self.protocol, **self.figures, **counts}
+
+
+def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
+    """Rank each label in the whole catalogue, from the lists that a user would get."""
+    ranks, unknown = [], 0
+    shown = np.zeros(ranker.model.num_items, dtype=bool)
+    for _, histories, labels in _chunks(cases):
+        # One place past the cutoff shows whether a tie runs over it.
+        scores, items, _ = ranker.top_k(histories, _CUTOFF + 1)
+        ranks.append(metrics.ranks_in_lists(scores, items, labels))
+        unknown += np.count_nonzero(labels == UNKNOWN)
+        listed = items[:, :_CUTOFF]
+        shown[listed[listed != NO_ITEM]] = True
+    all_ranks = np.concatenate(ranks)
+    figures = _means(_AT_CUTOFFS, all_ranks) | {f"coverage@{_CUTOFF}": float(shown.mean())}
+    return Evaluation("full", figures, all_ranks, cases.owners, int(unknown))
+
+
+def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) -> Evaluation:
+    """Rank each label among its sequence's `negatives [sequences, C]`."""
+    parts, unknown, groups = [], 0, cases.owners
+    for rows, histories, labels in _chunks(cases):
+        candidates = np.column_stack([labels, negatives[groups[rows]]])
+        parts.append(ranker.score(histories, candidates))
+        unknown += np.count_nonzero(labels == UNKNOWN)
+    scores = np.concatenate(parts)
+    label_scores, others = scores[:, 0], scores[:, 1:]
+    ranks = metrics.ranks_among(label_scores, others)
+    figures = _means([*_AT_CUTOFFS, "mrr", "ndcg@2"], ranks)
+    figures["auc"] = metrics.auc(label_scores, others)
+    figures["gauc"] = metrics.gauc(label_scores, others, groups)
+    return Evaluation("sampled", figures, ranks, groups, int(unknown))
+
+
+def draw_negatives(sequences: Sequences, num_items: int, count: int, seed: int) -> Ints:
+    """For each sequence, `count` distinct items that it does not hold, drawn uniformly."""
+    if count < 1:
+        raise InputError(f"the number of negatives must be at least 1, got {count}")
+    random, rows = np.random.default_rng(seed), []
+    for history in sequences.to_lists():
+        held = np.unique([item for item in history if item != UNKNOWN]).astype(np.int64)
+        if num_items - len(held) < count:
+            raise InputError(
+                f"cannot draw {count} negatives: a sequence leaves only {num_items - len(held)} items"
+            )
+        # The n-th free item is n plus the number of held items before it.
+        free = random.choice(num_items - len(held), count, replace=False)
+        rows.append(free + np.searchsorted(held - np.arange(len(held)), free, side="right"))
+    return np.stack(rows)
+
+
+def _chunks(cases: SequenceDataset) -> Iterator[tuple[Ints, Sequences, Ints]]:
+    if not len(cases):
+        raise InputError("there is nothing to evaluate: no sequence has two events")
+    size = min(max(_CHUNK_EVENTS // int(cases.sequences.lengths.max()), 1), 16384)
+    for start in range(0, len(cases), size):
+        rows = np.arange(start, min(start + size, len(cases)))
+        yield rows, *cases.examples(rows)
+
+
+def _means(names: list[str], ranks: metrics.Values) -> dict[str, float]:
+    return {name: float(metrics.gains(name, ranks).mean()) for name in names}

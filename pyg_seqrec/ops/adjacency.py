@@ -12,16 +12,49 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.typing import WITH_TORCH_SPARSE, Adj, OptTensor, SparseTensor
+from torch_geometric.utils import is_sparse
 
 from pyg_seqrec.errors import InputError
 
 SparseLayout = Literal["coo", "csr", "torch_sparse"]
+_INDEX_TYPES = torch.int64, torch.int32
+
+
+def check_adjacency(edge_index: Adj, edge_weight: OptTensor, num_nodes: int) -> None:
+    """Refuse an adjacency of the wrong shape or type. It reads no values."""
+    if is_sparse(edge_index):
+        shape = edge_index.sizes() if isinstance(edge_index, SparseTensor) else edge_index.shape
+        if tuple(shape) != (num_nodes, num_nodes):
+            raise InputError(
+                f"a sparse adjacency must have shape [{num_nodes}, {num_nodes}], got {list(shape)}"
+            )
+    elif edge_index.dim() != 2 or edge_index.size(0) != 2 or edge_index.dtype not in _INDEX_TYPES:
+        raise InputError(
+            "edge_index must be int64 or int32 of shape [2, edges], "
+            f"got {edge_index.dtype} {list(edge_index.shape)}"
+        )
+    elif edge_weight is not None and edge_weight.shape != (edge_index.size(1),):
+        raise InputError(
+            f"edge_weight must have shape [{edge_index.size(1)}], got {list(edge_weight.shape)}"
+        )
+
+
+def check_nodes(edge_index: Tensor, num_nodes: int) -> None:
+    """Refuse edges to nodes that do not exist. Compiled code relies on torch's own checks."""
+    if not torch.compiler.is_compiling() and edge_index.numel():
+        low, high = map(int, edge_index.aminmax())
+        if low < 0 or high >= num_nodes:
+            raise InputError(
+                f"edges must join nodes from 0 to {num_nodes - 1}, got {low} to {high}"
+            )
 
 
 def to_adj_t(
     edge_index: Tensor, edge_weight: OptTensor, num_nodes: int, layout: SparseLayout = "csr"
 ) -> Adj:
     """The transposed sparse adjacency of these edges. Repeated edges add up."""
+    check_adjacency(edge_index, edge_weight, num_nodes)
+    check_nodes(edge_index, num_nodes)
     col, row = edge_index.long()
     value = torch.ones(len(row), device=row.device) if edge_weight is None else edge_weight
     key = row * num_nodes + col

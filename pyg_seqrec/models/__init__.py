@@ -4,6 +4,7 @@ from pyg_seqrec.models.base import NeuralModel, NextItemModel
 from pyg_seqrec.models.knn import SessionKNN
 from pyg_seqrec.models.popular import Popular
 from pyg_seqrec.models.srgnn import SRGNN
+from pyg_seqrec.models.surge import SURGE
 from pyg_seqrec.models.tagnn import TAGNN
 
-__all__ = ["SRGNN", "TAGNN", "NeuralModel", "NextItemModel", "Popular", "SessionKNN"]
+__all__ = ["SRGNN", "SURGE", "TAGNN", "NeuralModel", "NextItemModel", "Popular", "SessionKNN"]

@@ -1,0 +1,96 @@
+"""The settings, presets and training recipes of SURGE."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.models.base import Recipe, Settings
+from pyg_seqrec.nn.interest_pooling import PositionForm
+from pyg_seqrec.sequences import Profile
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurgeSettings(Settings):
+    """The defaults are the paper's."""
+
+    max_events: int | None = 50
+    hidden_channels: int = 40
+    dropout: float = 0.0
+    num_positions: int = 0
+    """Learned distances from the end, as embeddings and as a bias on the query score."""
+
+    epsilon: float = 0.5
+    """The share of pairs of events that the learned graph links."""
+    heads: int = 1
+    hops: int = 2
+    attention_channels: int = 40
+    cluster_aware: bool = True
+    query_aware: bool = True
+    clusters: int = 30
+    """0 leaves out the pooling, its regularisers and the AUGRU."""
+    link_weight: float = 1e-5
+    entropy_weight: float = 1e-5
+    position_weight: float = 1e-5
+    position_form: PositionForm = "printed"
+    negatives: int = 4
+
+    shortlist: int = 0
+    """How many items a retrieval head passes to SURGE; with 0 there is no head."""
+    rerank: bool = True
+    """`False` leaves only the retrieval head."""
+    rerank_share: float = 1.0
+    """The share of each batch that SURGE trains on. The retrieval head trains on all of it."""
+    samples: int = 1024
+    """Uniform negatives for each batch's sampled softmax in the retrieval head."""
+    logit_scale: float = 10.0
+    """The retrieval head's logit is a cosine times this."""
+    event_dropout: float = 0.0
+    """The share of events, the last apart, that the retrieval head drops in training."""
+
+    layout: Literal["auto", "edges", "csr", "torch_sparse", "dense"] = "auto"
+    tile_megabytes: float = 4.0
+    """The size of the largest tensor over events and candidates, for one tile of them."""
+
+    def __post_init__(self) -> None:
+        layouts = ("auto", "edges", "csr", "torch_sparse", "dense")
+        rules = [
+            ("layout", self.layout in layouts, f"one of {', '.join(layouts)}"),
+            ("epsilon", 0 < self.epsilon <= 1, "in (0, 1]"),
+            ("rerank_share", 0 < self.rerank_share <= 1, "in (0, 1]"),
+            ("rerank", self.rerank or self.shortlist > 0, "true where shortlist is 0"),
+        ]
+        for name in ("dropout", "event_dropout"):
+            rules.append((name, 0 <= getattr(self, name) < 1, "in [0, 1)"))
+        for name in ("hidden_channels", "negatives", "samples", "logit_scale", "tile_megabytes"):
+            rules.append((name, getattr(self, name) > 0, "above 0"))
+        weights = ("link_weight", "entropy_weight", "position_weight")
+        for name in ("num_positions", "clusters", "shortlist", *weights):
+            rules.append((name, getattr(self, name) >= 0, "at least 0"))
+        for name, holds, wanted in rules:
+            if not holds:
+                raise InputError(f"{name} must be {wanted}, got {getattr(self, name)!r}")
+
+
+PRESETS = {
+    "paper": SurgeSettings(),
+    "tuned": SurgeSettings(
+        hidden_channels=64,
+        dropout=0.3,
+        event_dropout=0.2,
+        num_positions=50,
+        attention_channels=16,
+        clusters=4,
+        position_form="scale_free",
+        position_weight=1e-3,
+        shortlist=100,
+        rerank_share=0.125,
+    ),
+}
+
+
+def recipe_for(preset: str, profile: Profile) -> Recipe:
+    if preset == "paper":
+        return Recipe(epochs=10, batch_size=100, learning_rate=1e-3, schedule="constant")
+    batch_size = 512 if profile.examples >= 20_000 else 128
+    epochs = min(max(round(1000 * batch_size / max(profile.examples, 1)), 3), 20)
+    return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=1e-2)

@@ -32,6 +32,7 @@ class ReadOptions(BaseModel):
     layout: Literal["auto", "table", "lines"] = Field(
         "auto", description="A text file holds an event a row (table) or 'user item item' lines."
     )
+    header: bool | None = Field(None, description="Whether a table's first row names its columns.")
     encoding: str | None = Field(
         None, description="Text encoding, if not UTF-8, UTF-16 or Windows-1252."
     )

@@ -1,6 +1,6 @@
 """From users' files to sequences. Nothing here imports torch."""
 
-from pyg_seqrec.logs.items import ItemTable
+from pyg_seqrec.logs.items import ItemTable, read_items
 from pyg_seqrec.logs.learned import Learned
 from pyg_seqrec.logs.log import Log
 from pyg_seqrec.logs.read import read_histories, read_log, read_negatives
@@ -16,6 +16,7 @@ __all__ = [
     "RecommendationWriter",
     "Split",
     "read_histories",
+    "read_items",
     "read_log",
     "read_negatives",
     "split_log",

@@ -1,18 +1,44 @@
 """Text with a line for each user: the user, then items in time order."""
 
-from pathlib import Path
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_seqrec.logs.log import Log
+from pyg_seqrec.logs.layout import Layout
+from pyg_seqrec.logs.log import Log, logger
+from pyg_seqrec.logs.text import Text
 
 
-def read_lines(paths: list[Path]) -> Log:
-    """Reads UTF-8 files. Blank lines and `#` comments hold no events."""
-    lines = [line.strip() for path in paths for line in path.read_text("utf-8-sig").splitlines()]
-    lines = [line for line in lines if line and not line.startswith("# ")]
-    words = pc.utf8_split_whitespace(pa.array(lines, pa.string()))
+def read_lines(files: list[tuple[Text, Layout]]) -> Log:
+    words = pa.concat_arrays([_words(text, layout.separator) for text, layout in files])
     lengths = pc.list_value_length(words).to_numpy().astype(np.int64) - 1
-    return Log.from_ids(pc.list_slice(words, 1).flatten(), lengths, pc.list_element(words, 0))
+    names = pc.list_element(words, 0)
+    if repeats := len(names) - pc.count_distinct(names).as_py():
+        logger.warning(
+            f"{repeats:,} line(s) start with the same user as an earlier line and stay separate "
+            "sequences; the first word of a line is read as its user, not as an item"
+        )
+    return Log.from_ids(pc.list_slice(words, 1).flatten(), lengths, names)
+
+
+def _words(text: Text, separator: str) -> pa.Array:
+    content = text.path.read_text("utf-8-sig")
+    # Where spaces already divide the words, a comma is part of an id.
+    spaced = re.compile(rf"[^\s{re.escape(separator)}] +[^\s{re.escape(separator)}]")
+    if 2 * sum(bool(spaced.search(line)) for line in text.head) < sum(map(bool, text.head)):
+        content = content.replace(separator, " ")
+    lines = [line for line in map(str.strip, content.split("\n")) if line]
+    data = [line for line in lines if not line.startswith(("# ", "```"))]
+    if len(data) > 2 and _is_title(data[0], data[1:100]):
+        del data[0]
+    if skipped := len(lines) - len(data):
+        logger.warning(f"{text.source}: skipped {skipped:,} line(s) of titles or comments")
+    return pc.utf8_split_whitespace(pa.array(data, pa.string()))
+
+
+def _is_title(line: str, below: list[str]) -> bool:
+    """Words above lines that hold only numbers."""
+    only_numbers = re.compile(r"[\d\s]+").fullmatch
+    return not line.split()[0].isdigit() and all(map(only_numbers, below))

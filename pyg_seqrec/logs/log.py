@@ -20,11 +20,11 @@ SECOND = 1_000_000
 
 
 def factorize(ids: pa.Array | pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
-    """A code for each id, and the distinct ids in order of first appearance."""
+    """A code for each id, and the distinct ids in order of first appearance. Null is -1."""
     encoded = pc.dictionary_encode(ids)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
-    return encoded.indices.to_numpy(), encoded.dictionary
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
 
 
 @dataclass(frozen=True, eq=False)

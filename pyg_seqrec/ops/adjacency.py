@@ -9,12 +9,12 @@ import warnings
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.typing import WITH_TORCH_SPARSE, Adj, OptTensor, SparseTensor
 from torch_geometric.utils import is_sparse
 
 from pyg_seqrec.errors import InputError
+from pyg_seqrec.ops.csr_product import csr_product
 
 SparseLayout = Literal["coo", "csr", "torch_sparse"]
 _INDEX_TYPES = torch.int64, torch.int32
@@ -99,10 +99,9 @@ def degree(adj_t: Adj, dtype: torch.dtype = torch.float32) -> Tensor:
 
 def spmm(adj_t: Adj, x: Tensor) -> Tensor:
     """`adj_t @ x` for `x [n, *]`, in the precision of `x`."""
-    rowptr, col, value = _csr(adj_t)
-    weight = None if value is None else value.to(x.dtype)
-    out = F.embedding_bag(col, x.flatten(1), rowptr[:-1], mode="sum", per_sample_weights=weight)
-    return out.view(adj_t.size(0), *x.shape[1:])
+    if adj_t.size(1) != len(x):
+        raise InputError(f"the adjacency has {adj_t.size(1)} columns for {len(x)} nodes")
+    return csr_product(*_csr(adj_t), x.flatten(1)).view(adj_t.size(0), *x.shape[1:])
 
 
 def _csr(adj_t: Adj) -> tuple[Tensor, Tensor, OptTensor]:

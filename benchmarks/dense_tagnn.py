@@ -49,22 +49,36 @@ def dense_scores(model, padded):
     rows, lengths = torch.arange(len(items)), mask.sum(1)
     events = placed = nodes[rows[:, None], alias]
     local = events[rows, lengths - 1]
+    age = lengths[:, None] - 1 - torch.arange(mask.size(1))
     if settings.num_positions:
-        age = lengths[:, None] - 1 - torch.arange(mask.size(1))
         placed = events + readout.position(age.clamp(0, settings.num_positions - 1))
-    alpha = readout.query(torch.sigmoid(readout.lin_last(local)[:, None] + readout.lin_event(placed)))
+    alpha = readout.query(
+        torch.sigmoid(readout.lin_last(local)[:, None] + readout.lin_event(placed))
+    )
     context = torch.cat([local, (alpha * placed * mask[..., None]).sum(1)], 1)
 
-    if not isinstance(model, TAGNN):
-        session = head(context)
-        return (session if scale is None else scale * F.normalize(session, dim=1)) @ table.T
+    def scaled(vectors):
+        return vectors if scale is None else scale * F.normalize(vectors, dim=-1)
 
-    logits = table @ (settings.key_scale * head.lin_key(events)).mT
-    beta = logits.masked_fill(~mask[:, None], -torch.inf).softmax(2)
-    if scale is None:
-        target = beta @ events
-        session = head.lin_value(target) + head.lin_context(context)[:, None]
+    if isinstance(model, TAGNN):
+        logits = table @ (settings.key_scale * head.lin_key(events)).mT
+        beta = logits.masked_fill(~mask[:, None], -torch.inf).softmax(2)
+        shared = head.lin_context(context)[:, None]
+        values = scaled(head.lin_value(events) + shared)
+        session = head.lin_value(beta @ events) + shared if scale is None else beta @ values
+        scores = (session * table).sum(2)
     else:
-        values = head.lin_value(events) + head.lin_context(context)[:, None]
-        session = beta @ (scale * F.normalize(values, dim=2))
-    return (session * table).sum(2)
+        values = scaled(head(context))[:, None]
+        scores = values[:, 0] @ table.T
+    if not settings.repeat:
+        return scores
+
+    repeat, most = model.repeat, model.repeat.num_positions - 1
+    same_item = (alias[:, :, None] == alias[:, None]) & mask[:, None]
+    hidden = same_item.to(table.dtype) @ repeat.position(age.clamp(0, most))
+    whole = repeat.lin_last(local) + repeat.length((lengths - 1).clamp(max=most))
+    bonus = repeat.lin_out(torch.relu(hidden + repeat.lin_node(events) + whole[:, None]))
+    clicked = items[rows[:, None], alias]
+    own = (table[clicked] * values).sum(2) + bonus.squeeze(2)
+    first = mask & ~same_item.tril(-1).any(2)
+    return scores.index_put((rows[:, None].expand_as(first)[first], clicked[first]), own[first])

@@ -1,13 +1,15 @@
 """What the training loop, the evaluator and `Recommender` ask of a model."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch
+from torch_geometric.nn.inits import reset
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
@@ -21,6 +23,16 @@ class Settings:
 
     max_events: int | None = None
     """How many of a history's last events the model should be given; `None` for all."""
+
+    def __post_init__(self) -> None:
+        self.require(1, math.inf, "max_events")
+
+    def require(self, low: float, high: float, *names: str) -> None:
+        """Refuse the named settings if they are outside `[low, high]`."""
+        for name in names:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise InputError(f"{name} must be {bounds}, got {value}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +56,7 @@ class NextItemModel(torch.nn.Module, ABC):
     Args:
         num_items: the size of the catalogue.
         preset: a key of `PRESETS`.
-        **settings: changes to the preset; `None` leaves a setting as it is.
+        **settings: changes to the preset.
     """
 
     PRESETS: ClassVar[Mapping[str, Settings]]
@@ -54,16 +66,22 @@ class NextItemModel(torch.nn.Module, ABC):
         super().__init__()
         if num_items < 1:
             raise InputError(f"num_items must be at least 1, got {num_items}")
-        name = type(self).__name__
-        if preset not in self.PRESETS:
-            raise InputError(f"{name} has no preset {preset!r}; it has {', '.join(self.PRESETS)}")
-        known = [field.name for field in fields(self.PRESETS[preset])]
-        if unknown := sorted(settings.keys() - known):
-            raise InputError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(known)}")
+        if settings.get("hidden_channels", 0) is None:
+            del settings["hidden_channels"]
         self.num_items, self.preset = num_items, preset
-        changes = {key: value for key, value in settings.items() if value is not None}
-        self.settings: Any = replace(self.PRESETS[preset], **changes)
+        self.settings: Any = replace(self.preset_settings(preset, settings), **settings)
         self.register_buffer("item_counts", torch.zeros(num_items, dtype=torch.long))
+
+    @classmethod
+    def preset_settings(cls, preset: str, changes: Iterable[str] = ()) -> Settings:
+        """A preset's settings, after checking that the named changes are among them."""
+        name = cls.__name__
+        if preset not in cls.PRESETS:
+            raise InputError(f"{name} has no preset {preset!r}; it has {', '.join(cls.PRESETS)}")
+        known = [field.name for field in fields(cls.PRESETS[preset])]
+        if unknown := [change for change in changes if change not in known]:
+            raise InputError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(known)}")
+        return cls.PRESETS[preset]
 
     @classmethod
     def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
@@ -146,6 +164,7 @@ class NeuralModel(NextItemModel):
     def __init__(self, num_items: int, preset: str = "tuned", **settings: Any) -> None:
         super().__init__(num_items, preset, **settings)
         self.register_buffer("_frozen_table", None, persistent=False)
+        self.register_load_state_dict_pre_hook(_thaw)
 
     def loss(self, batch: Batch) -> Tensor:
         """The preset's objective for the labels `batch.y`, regularisers included."""
@@ -169,8 +188,13 @@ class NeuralModel(NextItemModel):
 
     def train(self, mode: bool = True) -> Self:
         if mode:
-            self._frozen_table = None
+            _thaw(self)
         return super().train(mode)
+
+    def reset_parameters(self) -> None:
+        _thaw(self)
+        for layer in self.children():
+            reset(layer)
 
     @abstractmethod
     def recipe(self, profile: Profile) -> Recipe:
@@ -194,6 +218,10 @@ class Evidence:
     """`[2, edges]`, between events."""
     cluster: Tensor | None = None
     """`[events]`: each event's interest cluster, in models that have them."""
+
+
+def _thaw(model: NeuralModel, *_: Any) -> None:
+    model._frozen_table = None
 
 
 def _check_range(values: Tensor, size: int, what: str) -> None:

@@ -26,22 +26,28 @@ _ALL_EVENTS = 200
 class KNNSettings(Settings):
     """Each decay multiplies a weight once for each step of distance."""
 
-    neighbours: int = 500
+    neighbours: int = 150
     recent: int = 2000
     """How many of an item's latest events may bring a neighbour."""
     age_decay: float = 0.7
     """For a history event's distance from the end."""
-    idf_power: float = 1.0
-    length_power: float = 0.5
+    idf_power: float = 2.0
+    length_power: float = 0.0
     """A neighbour's similarity is divided by this power of its length."""
-    recency: float = 1.0
+    recency: float = 0.5
     """The earliest training sequence weighs `exp(-recency)` of the latest."""
     step_decay: float = 0.7
     """For an event's distance from the match in a neighbour."""
-    backward_weight: float = 0.7
+    backward_weight: float = 0.5
     """For events before the match."""
     repeat_weight: float = 0.1
     """The vote of the history's own last item; earlier ones decay with age."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, 1_000_000, "neighbours", "recent")
+        self.require(0, 1, "age_decay", "step_decay", "length_power")
+        self.require(0, 10, "idf_power", "recency", "backward_weight", "repeat_weight")
 
 
 class SessionKNN(NextItemModel):
@@ -65,7 +71,13 @@ class SessionKNN(NextItemModel):
 
     @classmethod
     def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
-        return {}
+        # The longer the sequences, the further an event's influence reaches.
+        decay = min(max(1 - 2 / max(profile.mean_length, 1), 0.5), 0.95)
+        return {
+            "age_decay": min(decay, 0.85),
+            "step_decay": decay,
+            "repeat_weight": min(profile.repeat_rate, 0.15),
+        }
 
     def observe(self, sequences: Sequences) -> None:
         super().observe(sequences)

@@ -1,21 +1,21 @@
 """What SR-GNN and TAGNN share: the encoder, the objectives and the training recipes."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch
-from torch_geometric.nn.inits import reset
 from torch_geometric.utils import scatter
 
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
-from pyg_seqrec.nn import ItemEmbedding, SessionGGNNConv, SessionReadout
+from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionGGNNConv, SessionReadout
 from pyg_seqrec.ops.events import Events, events_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
+from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.target_loss import sample_candidates, target_cross_entropy
 from pyg_seqrec.ops.target_scores import Queries, score_tiles, tiles
 from pyg_seqrec.ops.target_top_k import target_top_k
@@ -39,8 +39,17 @@ class SessionSettings(Settings):
     """If given, items and session vectors have unit length and logits this scale."""
     key_scale: float = 1.0
     """Multiplies the logits of TAGNN's target attention."""
+    repeat: bool = False
+    """Score a session's own item by its node alone, `e_i·u_i`, plus a learned `RepeatBonus`."""
     samples: int = 0
     """Uniform negatives for each batch's sampled softmax; 0 for the full softmax."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, 4096, "hidden_channels")
+        self.require(0, 0.99, "dropout")
+        self.require(0, 10_000, "num_steps", "num_positions", "logit_scale", "key_scale")
+        self.require(0, math.inf, "samples")
 
 
 class SessionModel(NeuralModel):
@@ -55,6 +64,7 @@ class SessionModel(NeuralModel):
             num_positions=20,
             logit_scale=13.0,
             key_scale=4.0,
+            repeat=True,
             samples=1024,
         ),
     }
@@ -77,10 +87,7 @@ class SessionModel(NeuralModel):
         self.conv = SessionGGNNConv(channels, steps) if steps else None
         self.readout = SessionReadout(channels, self.settings.num_positions)
         self.head = self._make_head()
-
-    def reset_parameters(self) -> None:
-        for layer in self.children():
-            reset(layer)
+        self.repeat = RepeatBonus(channels) if self.settings.repeat else None
 
     def recipe(self, profile: Profile) -> Recipe:
         if self.preset == "paper":
@@ -92,13 +99,22 @@ class SessionModel(NeuralModel):
         sparse = 0 < 8 * self.settings.samples < self.num_items
         return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=4e-3, sparse=sparse)
 
-    def forward(self, batch: Batch) -> Queries:
-        """The candidate-independent part of the score."""
-        return self._queries(self._encode(self.embedding(batch.x), batch), batch)
+    def forward(self, batch: Batch, x: Tensor | None = None) -> tuple[Queries, Repeats | None]:
+        """The candidate-independent part of the score. `x` is the item vectors, if at hand."""
+        x = (self.embedding(batch.x) if x is None else x).flatten(1)  # ids may come as a column
+        nodes = self._encode(x, batch)
+        queries = self._queries(nodes, batch)
+        if self.repeat is None or batch.x.is_floating_point():
+            return queries, None
+        values = queries.values
+        if len(values) != len(nodes):
+            values = values.index_select(0, batch.batch)
+        scores = (x * values).sum(1) + self.repeat(nodes, batch.event_index, batch.batch)
+        return queries, Repeats(batch.x.view(-1).long(), scores, batch.batch, batch.ptr)
 
     def _encode(self, x: Tensor, batch: Batch) -> Tensor:
-        x = x.view(len(x), -1)  # ids may come as a column
-        x = F.dropout(x, self.settings.dropout, self.training)
+        if self.training and (rate := self.settings.dropout):
+            x = x * torch.rand_like(x).ge_(rate).div_(1 - rate)  # twice as fast as F.dropout
         if self.conv is None:
             return x
         out = self.conv(x, batch.edge_index, batch.edge_weight)
@@ -110,31 +126,41 @@ class SessionModel(NeuralModel):
     def _loss(self, batch: Batch) -> Tensor:
         samples = self.settings.samples
         if not samples or samples + batch.num_graphs >= self.num_items:
-            return target_cross_entropy(self(batch), self.embedding(), batch.y)
+            queries, repeats = self(batch)
+            return target_cross_entropy(queries, self.embedding(), batch.y, repeats=repeats)
         items, labels, bias = sample_candidates(batch.y, self.item_counts, samples)
         if batch.x.is_floating_point():
-            x, candidates = self.embedding(batch.x), self.embedding(items)
+            x, candidates = None, self.embedding(items)
         else:  # one lookup makes one gradient of the table
             both = self.embedding(torch.cat([batch.x.view(-1), items]))
             x, candidates = both.split([len(batch.x), len(items)])
-        queries = self._queries(self._encode(x, batch), batch)
-        return target_cross_entropy(queries, candidates, labels, bias.to(candidates.dtype))
+        queries, repeats = self(batch, x)
+        repeats = None if repeats is None else repeats.among(items)
+        return target_cross_entropy(queries, candidates, labels, bias.to(candidates.dtype), repeats)
 
     def _score(self, batch: Batch, items: Tensor) -> Tensor:
-        queries = self(batch)
+        queries, repeats = self(batch)
         rows = self.settings.hidden_channels * (1 if items.dim() == 1 else len(items))
         lookups = (self.embedding(items[..., tile]) for tile in tiles(items.size(-1), rows))
-        return torch.cat([part for each in lookups for part in score_tiles(queries, each)], dim=1)
+        scores = torch.cat([part for each in lookups for part in score_tiles(queries, each)], dim=1)
+        return scores if repeats is None else repeats.override(scores, items)
 
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
-        return target_top_k(self(batch), self.item_table(), k, item_filter)
+        queries, repeats = self(batch)
+        if repeats is None:
+            return target_top_k(queries, self.item_table(), k, item_filter)
+        others = target_top_k(queries, self.item_table(), k, repeats.barring_own(item_filter))
+        return repeats.merged_into(others, item_filter)
 
     @torch.no_grad()
     def explain(self, batch: Batch, items: Tensor) -> Evidence:
         self.check(batch)
-        nodes = self._encode(self.embedding(batch.x), batch)
+        nodes = self._encode(self.embedding(batch.x).flatten(1), batch)
         events = events_of(nodes, nodes.size(1), batch.event_index, batch.batch)
         weight = self._attention(nodes, batch, events, items)
+        if self.repeat is not None and not batch.x.is_floating_point():
+            is_own = (batch.x.view(-1)[events.node] == items[events.graph]).to(weight.dtype)
+            weight = torch.where(scatter(is_own, events.graph)[events.graph] > 0, is_own, weight)
         weight = weight / scatter(weight, events.graph)[events.graph]
         earlier = (events.age > 0).nonzero().squeeze(1)
         return Evidence(weight, torch.stack([earlier, earlier + 1]))

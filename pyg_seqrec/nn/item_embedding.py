@@ -84,7 +84,11 @@ class ItemEmbedding(torch.nn.Module):
         if self.features is not None:
             out = self._project(self.features if items is None else self.features[items])
         else:
-            out = self.weight if items is None else F.embedding(items, self.weight, sparse=self.sparse)
+            out = (
+                self.weight
+                if items is None
+                else F.embedding(items, self.weight, sparse=self.sparse)
+            )
         if self.attribute_weight is None:
             return out
         has_events = self.has_events if items is None else self.has_events[items]

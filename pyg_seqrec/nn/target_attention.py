@@ -48,7 +48,9 @@ class TargetAttention(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.channels, self.value_length, self.key_scale = channels, value_length, key_scale
-        width = self.context_channels = 2 * channels if context_channels is None else context_channels
+        width = self.context_channels = (
+            2 * channels if context_channels is None else context_channels
+        )
         self.lin_key = Linear(channels, channels, bias=False)
         self.lin_value = Linear(channels, channels, bias=False)
         self.lin_context = Linear(width, channels, bias=False) if width else None
@@ -86,7 +88,9 @@ class TargetAttention(torch.nn.Module):
         graphs = len(events.last)
         expected = (graphs, self.context_channels) if self.context_channels else None
         if (None if context is None else context.shape) != expected:
-            raise InputError(f"context must be {f'of shape {list(expected)}' if expected else None}")
+            raise InputError(
+                f"context must be {f'of shape {list(expected)}' if expected else None}"
+            )
         counts = torch.bincount(events.node, minlength=len(x))
         batch = torch.zeros_like(counts) if batch is None else batch
         if not counts.all():  # a node with no event takes no part
@@ -103,7 +107,10 @@ class TargetAttention(torch.nn.Module):
     @staticmethod
     def loss(queries: Queries, candidates: Tensor, labels: Tensor) -> Tensor:
         """The mean cross-entropy of `labels [B]`, which are rows of `candidates [C, channels]`."""
-        if labels.shape != (queries.num_graphs,) or ((labels < 0) | (labels >= len(candidates))).any():
+        if (
+            labels.shape != (queries.num_graphs,)
+            or ((labels < 0) | (labels >= len(candidates))).any()
+        ):
             raise InputError(f"each graph needs one label from 0 to {len(candidates) - 1}")
         return target_cross_entropy(queries, candidates, labels)
 

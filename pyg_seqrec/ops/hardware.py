@@ -10,10 +10,12 @@ def resolve_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        return torch.zeros(1, device=name).add(1).device
+        probe = torch.zeros(1, device=name)
+        probe.item()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise InputError(f"cannot use device {name!r}: {reason}") from None
+    return probe.device
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

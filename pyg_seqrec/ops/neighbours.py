@@ -94,14 +94,18 @@ def _vote(memory: Memory, history: Ints, work: _Work) -> Ints:
     history = history[-len(memory.age_weight) :]
     found = _find(memory, history, work)
     nearest = np.full(memory.neighbours, -np.inf, np.float32)
-    reversed_ids = np.empty(memory.neighbours, np.int64)  # so that the later of equals is kept
+    reversed_ids = np.zeros(memory.neighbours, np.int64)  # so that the later of equals is kept
     for sequence in found:
         offer(nearest, reversed_ids, work.similarity[sequence], -sequence)
         work.similarity[sequence] = 0
 
     count, reach = 0, len(memory.step_weight) // 2
-    total = nearest[nearest > 0].sum()
-    for place in np.flatnonzero(nearest > 0):
+    total = np.float32(0)
+    for similarity in nearest:
+        total += max(similarity, np.float32(0))
+    for place in range(len(nearest)):
+        if nearest[place] <= 0:
+            continue
         sequence, share = -reversed_ids[place], nearest[place] / total
         match = work.match[sequence]
         start = max(memory.offsets[sequence], match - reach)
@@ -113,6 +117,19 @@ def _vote(memory: Memory, history: Ints, work: _Work) -> Ints:
     return work.voted[:count]
 
 
+@kernel
+def _fill(votes: Floats, items: Ints, value: int) -> None:
+    for item in items:  # compiles much faster than `votes[items] = value`
+        votes[item] = value
+
+
+@kernel
+def _read(memory: Memory, voted: Ints, votes: Floats, items: Ints, out: Floats) -> None:
+    for column, item in enumerate(items):
+        out[column] = votes[item] + memory.prior[item]
+    _fill(votes, voted, 0)
+
+
 @kernel(parallel=True)
 def score_items(
     threads: int, memory: Memory, events: Ints, ptr: Ints, items: Ints, out: Floats
@@ -121,18 +138,21 @@ def score_items(
         work = _new_work(memory)
         for graph in range(thread, len(ptr) - 1, threads):
             voted = _vote(memory, events[ptr[graph] : ptr[graph + 1]], work)
-            for column, item in enumerate(items[graph]):
-                out[graph, column] = work.votes[item] + memory.prior[item]
-            work.votes[voted] = 0
+            _read(memory, voted, work.votes, items[graph], out[graph])
 
 
 @kernel
 def _rank(
-    memory: Memory, voted: Ints, votes: Floats, barred: Barred, graph: int, heap: tuple[Floats, Ints]
+    memory: Memory,
+    voted: Ints,
+    votes: Floats,
+    barred: Barred,
+    graph: int,
+    heap: tuple[Floats, Ints],
 ) -> None:
     scores, items = heap
     excluded = barred.items[barred.ptr[graph] : barred.ptr[graph + 1]]
-    votes[excluded] = -1
+    _fill(votes, excluded, -1)
     for item in voted:
         if votes[item] > 0 and (not len(barred.allowed) or barred.allowed[item]):
             offer(scores, items, votes[item] + memory.prior[item], item)
@@ -141,8 +161,8 @@ def _rank(
             break
         if votes[item] == 0 and (not len(barred.allowed) or barred.allowed[item]):
             offer(scores, items, memory.prior[item], item)
-    votes[voted] = 0
-    votes[excluded] = 0
+    _fill(votes, voted, 0)
+    _fill(votes, excluded, 0)
 
 
 @kernel(parallel=True)

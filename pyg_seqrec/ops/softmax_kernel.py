@@ -6,6 +6,8 @@ import numpy as np
 from pyg_seqrec.ops.jit import Floats, exp_of_negative, kernel
 from pyg_seqrec.sequences import Ints
 
+_SKIPPED = -1e30  # finite, so that a tile of nothing else gives no NaN
+
 
 @numba.njit(cache=True, fastmath=True)
 def _largest(values: Floats) -> np.float32:
@@ -86,6 +88,8 @@ def cross_entropy_tile(
     ptr: Ints,
     column_bias: Floats,
     labels: Ints,
+    skipped: Ints,
+    skipped_ptr: Ints,
     log_totals: Floats,
     label_scores: Floats,
     accumulate: bool,
@@ -94,7 +98,8 @@ def cross_entropy_tile(
     """One tile of `products`: a row for each value, then one for each key that remains.
 
     `accumulate` adds the tile to `log_totals` and `label_scores`. `differentiate` needs complete
-    `log_totals`, and overwrites `products` with the gradient of the summed loss.
+    `log_totals`, and overwrites `products` with the gradient of the summed loss. A graph's
+    softmax leaves out its `skipped` columns.
     """
     nodes, columns = ptr[-1], products.shape[1]
     for thread in numba.prange(threads):
@@ -111,6 +116,9 @@ def cross_entropy_tile(
                 logits[c] = scores[c] + column_bias[c]
             if 0 <= label < columns:
                 logits[label] = label_scores[graph] = scores[label]
+            for c in skipped[skipped_ptr[graph] : skipped_ptr[graph + 1]]:
+                if 0 <= c < columns:
+                    logits[c] = _SKIPPED
             shift = _largest(logits) if accumulate else log_totals[graph]
             total = _exponentiate(logits, shift)
             if accumulate:

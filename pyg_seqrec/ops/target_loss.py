@@ -1,12 +1,14 @@
 """Cross-entropy of the target score, a catalogue tile at a time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from pyg_seqrec.ops.jit import has_kernels, launch, scratch
+from pyg_seqrec.ops.ranking import ItemFilter
+from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.softmax_kernel import cross_entropy_tile
 from pyg_seqrec.ops.target_scores import Queries, shared_scores, tiles
 
@@ -16,6 +18,7 @@ def target_cross_entropy(
     candidates: Tensor,
     labels: Tensor,
     negative_bias: Tensor | None = None,
+    repeats: Repeats | None = None,
     tile_size: int | None = None,
 ) -> Tensor:
     """The mean cross-entropy over `candidates [C, channels]`, of which `labels [B]` are rows.
@@ -25,13 +28,35 @@ def target_cross_entropy(
 
     Args:
         negative_bias: `[C]`, added to a candidate's logit except where it is the label.
+        repeats: logits that stand in for those rows of `candidates`. Row -1 is a further item.
         tile_size: candidates in a tile; by default what suits the cache.
     """
     bias = candidates.new_zeros(len(candidates)) if negative_bias is None else negative_bias
     slices = tiles(len(candidates), 2 * len(queries.values) - queries.num_graphs, tile_size)
-    if not has_kernels(candidates):
-        return _checkpointed(queries, candidates, labels, bias, slices)
+    if repeats is None:
+        none = labels.new_empty(0)
+        repeats = Repeats(none, bias.new_empty(0), none, labels.new_zeros(len(labels) + 1))
+        own_totals = bias.new_full(labels.shape, -torch.inf)
+    else:
+        own_totals = repeats.log_totals()
+    # A label among a graph's own items takes its logit from there, and from no tile.
+    is_label = repeats.items == labels[repeats.batch]
+    labels = labels.long().index_fill(0, repeats.batch[is_label], -1)
+    targets = _Targets(labels, bias.contiguous(), repeats)
+    cross_entropy = _fused if has_kernels(candidates) else _checkpointed
+    loss = cross_entropy(queries, candidates, own_totals, targets, slices)
+    return loss - (repeats.scores * is_label).sum() / len(labels)
 
+
+class _Targets(NamedTuple):
+    labels: Tensor
+    bias: Tensor
+    skipped: Repeats
+
+
+def _fused(
+    queries: Queries, candidates: Tensor, own_totals: Tensor, targets: _Targets, slices: list[slice]
+) -> Tensor:
     # A softmax ignores a common shift, so each graph's first key is subtracted out.
     first = queries.ptr[queries.batch]
     others = (first != torch.arange(len(first))).nonzero().squeeze(1)
@@ -40,24 +65,26 @@ def target_cross_entropy(
     key_bias = (queries.log_counts[others] - queries.log_counts[first]).float()
     rows = torch.cat([queries.values, keys]).float()
     training = torch.is_grad_enabled() and (rows.requires_grad or candidates.requires_grad)
-    walk = _TileWalk(rows, candidates, key_bias, queries.ptr, labels, bias)
-    return _FusedCrossEntropy.apply(rows, candidates, walk, slices, training)
+    walk = _TileWalk(rows, candidates, key_bias, queries.ptr, own_totals, targets)
+    return _FusedCrossEntropy.apply(rows, candidates, own_totals, walk, slices, training)
 
 
 def _checkpointed(
-    queries: Queries, candidates: Tensor, labels: Tensor, bias: Tensor, slices: list[slice]
+    queries: Queries, candidates: Tensor, own_totals: Tensor, targets: _Targets, slices: list[slice]
 ) -> Tensor:
     """For devices and types that the fused kernel does not cover."""
+    labels, bias, skipped = targets
 
     def visit(tile: slice) -> tuple[Tensor, Tensor]:
         scores = shared_scores(queries, candidates[tile]).to(candidates.dtype)
         is_label = torch.arange(tile.start, tile.stop, device=labels.device) == labels[:, None]
         logits = torch.where(is_label, scores, scores + bias[tile])
-        return logits.logsumexp(1), (scores * is_label).sum(1)
+        ItemFilter(torch.stack([skipped.batch, skipped.items])).mask_(logits, tile.start)
+        return logits.clamp(min=-1e30).logsumexp(1), (scores * is_label).sum(1)
 
     parts = [checkpoint(visit, tile, use_reentrant=False) for tile in slices[:-1]]
     log_totals, label_scores = map(torch.stack, zip(*parts, visit(slices[-1]), strict=True))
-    return (log_totals.logsumexp(0) - label_scores.sum(0)).mean()
+    return (torch.cat([log_totals, own_totals[None]]).logsumexp(0) - label_scores.sum(0)).mean()
 
 
 class _TileWalk:
@@ -69,24 +96,26 @@ class _TileWalk:
         candidates: Tensor,
         key_bias: Tensor,
         ptr: Tensor,
-        labels: Tensor,
-        bias: Tensor,
+        own_totals: Tensor,
+        targets: _Targets,
     ) -> None:
         autocast = torch.is_autocast_enabled("cpu")
         self.dtype = torch.get_autocast_dtype("cpu") if autocast else torch.float32
         self.rows, self.candidates = rows.detach().to(self.dtype), candidates.detach()
-        self.key_bias, self.ptr, self.labels, self.bias = key_bias, ptr, labels, bias
-        self.log_totals = torch.full((len(labels),), -torch.inf)
-        self.label_scores = torch.zeros(len(labels))
+        self.key_bias, self.ptr, self.targets = key_bias, ptr, targets
+        self.log_totals = own_totals.detach().clone()
+        self.label_scores = torch.zeros_like(self.log_totals)
 
     def visit(self, tile: slice, accumulate: bool, grads: tuple[Tensor, Tensor] | None) -> None:
         """Add the tile to the running sums, to the gradients of rows and candidates, or both."""
         candidates = self.candidates[tile].to(self.dtype)
         products = scratch(len(self.rows), len(candidates))
         self._multiply(self.rows, candidates.T, products)
+        labels, bias, skipped = self.targets
         launch(
             cross_entropy_tile,
-            *(products, self.key_bias, self.ptr, self.bias[tile], self.labels - tile.start),
+            *(products, self.key_bias, self.ptr, bias[tile], labels - tile.start),
+            *(skipped.items - tile.start, skipped.ptr),
             *(self.log_totals, self.label_scores, accumulate, grads is not None),
         )
         if grads is not None:
@@ -109,6 +138,7 @@ class _FusedCrossEntropy(torch.autograd.Function):
         ctx: Any,
         rows: Tensor,
         candidates: Tensor,
+        own_totals: Tensor,
         walk: _TileWalk,
         slices: list[slice],
         training: bool,
@@ -117,18 +147,18 @@ class _FusedCrossEntropy(torch.autograd.Function):
         for tile in slices:
             walk.visit(tile, True, grads if training and tile is slices[-1] else None)
         ctx.walk, ctx.pending, ctx.grads = walk, slices[:-1], grads
-        ctx.save_for_backward(candidates)  # so that autograd notices a change in place
+        ctx.save_for_backward(own_totals, candidates)  # autograd then notices a change in place
         return (walk.log_totals - walk.label_scores).mean()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _ = ctx.saved_tensors
+        own_totals, _ = ctx.saved_tensors
         with torch.autocast("cpu", enabled=False):
             while ctx.pending:
                 ctx.walk.visit(ctx.pending.pop(), False, ctx.grads)
-        scale = grad / len(ctx.walk.labels)
-        return ctx.grads[0] * scale, ctx.grads[1] * scale, None, None, None
+        scale, own_share = grad / len(own_totals), (own_totals - ctx.walk.log_totals).exp()
+        return ctx.grads[0] * scale, ctx.grads[1] * scale, own_share * scale, None, None, None
 
 
 def sample_candidates(

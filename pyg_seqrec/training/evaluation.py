@@ -45,12 +45,12 @@ def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
         # One place past the cutoff shows whether a tie runs over it.
         scores, items, _ = ranker.top_k(histories, _CUTOFF + 1)
         ranks.append(metrics.ranks_in_lists(scores, items, labels))
-        unknown += np.count_nonzero(labels == UNKNOWN)
+        unknown += int((labels == UNKNOWN).sum())
         listed = items[:, :_CUTOFF]
         shown[listed[listed != NO_ITEM]] = True
     all_ranks = np.concatenate(ranks)
     figures = _means(_AT_CUTOFFS, all_ranks) | {f"coverage@{_CUTOFF}": float(shown.mean())}
-    return Evaluation("full", figures, all_ranks, cases.owners, int(unknown))
+    return Evaluation("full", figures, all_ranks, cases.owners, unknown)
 
 
 def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) -> Evaluation:
@@ -59,26 +59,28 @@ def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) ->
     for rows, histories, labels in _chunks(cases):
         candidates = np.column_stack([labels, negatives[groups[rows]]])
         parts.append(ranker.score(histories, candidates))
-        unknown += np.count_nonzero(labels == UNKNOWN)
+        unknown += int((labels == UNKNOWN).sum())
     scores = np.concatenate(parts)
     label_scores, others = scores[:, 0], scores[:, 1:]
     ranks = metrics.ranks_among(label_scores, others)
     figures = _means([*_AT_CUTOFFS, "mrr", "ndcg@2"], ranks)
     figures["auc"] = metrics.auc(label_scores, others)
     figures["gauc"] = metrics.gauc(label_scores, others, groups)
-    return Evaluation("sampled", figures, ranks, groups, int(unknown))
+    return Evaluation("sampled", figures, ranks, groups, unknown)
 
 
 def draw_negatives(sequences: Sequences, num_items: int, count: int, seed: int) -> Ints:
     """For each sequence, `count` distinct items that it does not hold, drawn uniformly."""
     if count < 1:
         raise InputError(f"the number of negatives must be at least 1, got {count}")
+    if seed < 0:
+        raise InputError(f"the seed must be at least 0, got {seed}")
     random, rows = np.random.default_rng(seed), []
     for history in sequences.to_lists():
         held = np.unique([item for item in history if item != UNKNOWN]).astype(np.int64)
         if num_items - len(held) < count:
             raise InputError(
-                f"cannot draw {count} negatives: a sequence leaves only {num_items - len(held)} items"
+                f"cannot draw {count} negatives: a sequence leaves {num_items - len(held)} items"
             )
         # The n-th free item is n plus the number of held items before it.
         free = random.choice(num_items - len(held), count, replace=False)

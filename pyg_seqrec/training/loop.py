@@ -28,7 +28,13 @@ from pyg_seqrec.training.schedule import Schedule, cut_validation
 log = logging.getLogger("pyg_seqrec")
 _METRIC = "ndcg@20"
 _STEPS_BETWEEN_READINGS = 10  # reading the loss makes an accelerator wait
-CHECKPOINT_SECONDS = 30.0
+FIRST_CHECKPOINT_SECONDS = 1.0
+_WORK_PER_CHECKPOINT = 100  # so that saving takes about 1% of a run
+
+
+class DivergedError(InputError):
+    def __init__(self) -> None:
+        super().__init__("training diverged to NaN or infinity; lower the learning rate")
 
 
 class Checkpoint(NamedTuple):
@@ -91,19 +97,19 @@ class Trainer:
     def run(
         self, progress: bool = False, save: Callable[[Checkpoint], None] | None = None
     ) -> TrainingReport:
-        """Train to the end, handing `save` a checkpoint every half minute."""
-        report, saved_at = self.report, time.monotonic()
+        """Train to the end, handing `save` a checkpoint now and then."""
+        report, due = self.report, time.monotonic() + FIRST_CHECKPOINT_SECONDS
         with self._training_mode(), TrainingProgress(progress) as bar:
             while report.epochs < self.schedule.epochs:
                 for _ in self._epoch(bar):
-                    if save is not None and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    if save is not None and (start := time.monotonic()) >= due:
                         save(self.checkpoint())
-                        saved_at = time.monotonic()
+                        due = start + _WORK_PER_CHECKPOINT * (time.monotonic() - start)
                 report.epochs, report.step = report.epochs + 1, 0
                 if self.schedule.validates_after(report.epochs):
                     self._validate()
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
-            raise _diverged()
+            raise DivergedError
         return report
 
     def step(self, batch: Batch, learning_rate: float) -> Tensor:
@@ -157,7 +163,7 @@ class Trainer:
             report.step += 1
             if len(losses) == _STEPS_BETWEEN_READINGS or report.step == steps:
                 if not math.isfinite(loss := float(torch.stack(losses).mean())):
-                    raise _diverged()
+                    raise DivergedError
                 done, total = report.epochs * steps + report.step, schedule.epochs * steps
                 epoch = f"{report.epochs + 1}/{schedule.epochs}"
                 bar.update(epoch, loss, len(losses) * size, done * size, total * size)
@@ -202,7 +208,3 @@ def _seed_device(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
-
-
-def _diverged() -> InputError:
-    return InputError("training diverged to NaN or infinity; lower the learning rate")

@@ -1,0 +1,55 @@
+"""The `pyg-seqrec` command. Commands import what they need when they run, so help is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+
+import cyclopts
+from pydantic import ValidationError
+
+from pyg_seqrec.cli import learning, using
+from pyg_seqrec.cli.output import printable
+from pyg_seqrec.config.checking import describe
+from pyg_seqrec.errors import InputError
+
+app = cyclopts.App(
+    name="pyg-seqrec",
+    help="Graph neural next-item recommendation: TAGNN, SR-GNN and SURGE.",
+    help_format="plaintext",
+    version=lambda: version("pyg-seqrec"),
+    default_parameter=cyclopts.Parameter(negative_bool=(), negative_iterable=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(learning.demo, learning.inspect, learning.train, learning.evaluate, learning.compare),
+    *(using.recommend, using.explain, using.serve),
+)
+for _order, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. A user's mistake prints one message and gives 2."""
+    log, handler = logging.getLogger("pyg_seqrec"), logging.StreamHandler()
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (InputError, cyclopts.CycloptsError) as error:
+        cause = error.__cause__ or error.__context__
+        message = describe(cause) if isinstance(cause, ValidationError) else str(error)
+        print(f"error: {printable(message, keep_lines=True)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+    return 0

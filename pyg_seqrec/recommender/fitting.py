@@ -1,0 +1,162 @@
+"""From a split to a trained model, from scratch or from an earlier one."""
+
+import json
+import logging
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pyg_seqrec.config.checking import checked
+from pyg_seqrec.config.data import ReadOptions, SplitOptions
+from pyg_seqrec.config.model import TrainOptions
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.logs import ItemTable, Learned, Split
+from pyg_seqrec.models import NeuralModel, NextItemModel
+from pyg_seqrec.ops.hardware import resolve_device
+from pyg_seqrec.recommender import archive
+from pyg_seqrec.recommender.catalogue import Catalogue
+from pyg_seqrec.recommender.fitted import MODELS, Fitted, build_model, checked_settings
+from pyg_seqrec.sequences import Profile, Sequences
+from pyg_seqrec.training.loop import Checkpoint, Trainer
+
+log = logging.getLogger("pyg_seqrec")
+_RARE_REPEATS = 0.005
+
+
+def data_options(values: dict[str, Any]) -> tuple[ReadOptions, SplitOptions]:
+    """Keyword arguments, sorted into those for reading and those for splitting."""
+    split = {name: value for name, value in values.items() if name in SplitOptions.model_fields}
+    read = {name: value for name, value in values.items() if name not in split}
+    return checked(ReadOptions, read), checked(SplitOptions, split)
+
+
+def prepare(
+    name: str,
+    options: TrainOptions,
+    read_options: ReadOptions,
+    split: Split,
+    items: ItemTable | None,
+    earlier: Fitted | None,
+) -> tuple[Fitted, Sequences]:
+    """The model before gradient descent, and the training sequences in its rows."""
+    kind, train = MODELS[name], split.train
+    catalogue = (
+        earlier.catalogue.with_items(train.vocabulary)
+        if earlier
+        else Catalogue.of(train.vocabulary)
+    )
+    if items is not None:
+        catalogue = catalogue.with_table(items, use_attributes=issubclass(kind, NeuralModel))
+    sequences = catalogue.encode(train)
+    profile = sequences.profile()
+    log.info(
+        f"training {name} on {profile.examples:,} examples of {len(catalogue.vocabulary):,} items"
+    )
+
+    start = (
+        asdict(earlier.model.settings) if earlier else kind.settings_for(options.preset, profile)
+    )
+    settings = checked_settings(name, options.preset, start | options.model_settings())
+    model, learned = build_model(name, options, settings, catalogue), Learned.of(split)
+    if earlier is not None:
+        _inherit(model, earlier.model)
+        learned = earlier.learned | learned
+    model.observe(sequences)
+    model.to(resolve_device(options.device))
+    exclude_seen = _excludes_seen(options, profile, earlier)
+    record = {"held_out": split.description, "data": asdict(profile)}
+    parts = (exclude_seen, learned, read_options, split.options, record)
+    return Fitted(name, options, model, catalogue, *parts), sequences
+
+
+def _excludes_seen(options: TrainOptions, profile: Profile, earlier: Fitted | None) -> bool:
+    if options.exclude_seen is not None:
+        exclude, reason = options.exclude_seen, "as asked"
+    elif earlier is not None and not earlier.exclude_seen:
+        exclude, reason = False, "as in the earlier model"
+    else:
+        exclude = profile.repeat_rate < _RARE_REPEATS
+        reason = f"{profile.repeat_rate:.1%} of training examples repeat an item"
+    log.info(f"seen items are {'excluded' if exclude else 'kept'} ({reason})")
+    return exclude
+
+
+def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
+    """Copy the earlier weights over the first rows of the new ones."""
+    state, grows = model.state_dict(), ("item_counts", "embedding.")
+    for name, old in earlier.state_dict().items():
+        if name.startswith(grows) and name in state and old.shape[1:] == state[name].shape[1:]:
+            state[name][: len(old)] = old
+        else:
+            state[name] = old
+    try:
+        model.load_state_dict(state)
+    except RuntimeError:
+        raise InputError("a continued model cannot change the size of its layers") from None
+
+
+def train(
+    fitted: Fitted, sequences: Sequences, progress: bool, checkpoint: Path | None, resume: bool
+) -> Fitted:
+    """Run gradient descent, if the model needs it, keeping a checkpoint if given its path."""
+    model, options, start = fitted.model, fitted.options, time.monotonic()
+    record = dict(fitted.training)
+    if isinstance(model, NeuralModel):
+        recipe = replace(model.recipe(sequences.profile()), **options.recipe_changes())
+        trainer = Trainer(
+            model,
+            sequences,
+            recipe,
+            seed=options.seed,
+            validate=options.epochs is None,
+            precision=options.precision,
+            exclude_seen=fitted.exclude_seen,
+        )
+        save = None if checkpoint is None else _Checkpoints(checkpoint, fitted, trainer, resume)
+        report = trainer.run(progress, save)
+        record |= {
+            "recipe": asdict(recipe),
+            "precision": "bfloat16" if trainer.bfloat16 else "float32",
+            "epochs": report.epochs,
+            "validation": report.validation,
+            "validation_seconds": report.validation_seconds,
+        }
+    with torch.no_grad():
+        model.freeze()
+    return replace(fitted, training=record | {"seconds": time.monotonic() - start})
+
+
+class _Checkpoints:
+    """Saves a run's checkpoints, and refuses to resume from those of another run."""
+
+    def __init__(self, path: Path, fitted: Fitted, trainer: Trainer, resume: bool) -> None:
+        self.path, catalogue = path, fitted.catalogue
+        attributes = {key: torch.tensor(value) for key, value in vars(catalogue.attributes).items()}
+        self.run: dict[str, Any] = {
+            "model": fitted.name,
+            "data": fitted.learned.fingerprint,
+            "items file": archive.digest(json.dumps(len(catalogue.vocabulary)), attributes),
+            **asdict(fitted.model.settings),
+            **asdict(trainer.recipe),
+            **fitted.options.model_dump(include={"preset", "seed"}),
+            "validation": fitted.options.epochs is None,
+            "exclude_seen": fitted.exclude_seen,
+        }
+        if resume and path.exists():
+            header, tensors = archive.read_archive(path)
+            run = json.loads(json.dumps(self.run))
+            if changed := [name for name in run if header["run"].get(name) != run[name]]:
+                raise InputError(
+                    f"cannot resume: the checkpoint {path} differs in its {', '.join(changed)}"
+                )
+            trainer.restore(Checkpoint(tensors, header["position"]))
+            log.info(f"resuming in epoch {trainer.report.epochs + 1}")
+        elif resume:
+            log.info("there is no checkpoint yet, so training starts from the beginning")
+
+    def __call__(self, checkpoint: Checkpoint) -> None:
+        header = {"run": self.run, "position": checkpoint.position}
+        archive.write_archive(self.path, header, checkpoint.tensors)

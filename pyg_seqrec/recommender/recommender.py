@@ -1,0 +1,215 @@
+"""The product's front door."""
+
+import numbers
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from pyg_seqrec.config.checking import checked
+from pyg_seqrec.config.model import TrainOptions
+from pyg_seqrec.errors import InputError
+from pyg_seqrec.logs import read_items, read_log, split_log, whole_log
+from pyg_seqrec.models import NextItemModel
+from pyg_seqrec.ops.hardware import resolve_device
+from pyg_seqrec.recommender import fitting, listing
+from pyg_seqrec.recommender.catalogue import Catalogue
+from pyg_seqrec.recommender.explaining import explain_item
+from pyg_seqrec.recommender.fitted import MODELS, Fitted, checked_settings
+from pyg_seqrec.recommender.results import Explanation, Recommendations
+from pyg_seqrec.recommender.testing import evaluate_cases
+from pyg_seqrec.sequences import Sequences
+from pyg_seqrec.training import Evaluation, Ranker
+from pyg_seqrec.training.ranker import Ranking
+from pyg_seqrec.vocabulary import ItemId
+
+Ids = Iterable[ItemId]
+PathLike = str | os.PathLike[str]
+
+
+class Recommender:
+    """Trains a model on sequences of your own item ids and recommends from it.
+
+    Args:
+        model: `tagnn`, `srgnn`, `surge`, `popular` or `knn`.
+        **options: the fields of `TrainOptions`, such as `epochs`, `seed` and `device`.
+    """
+
+    def __init__(self, model: str = "tagnn", **options: Any) -> None:
+        if model not in MODELS:
+            raise InputError(f"unknown model {model!r}; the models are {', '.join(MODELS)}")
+        self.name, self.options = model, checked(TrainOptions, options)
+        checked_settings(model, self.options.preset, self.options.model_settings())
+        resolve_device(self.options.device)
+        self._state: Fitted | None = None
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        items: Any = None,
+        hold_out: bool = False,
+        start_from: "Recommender | None" = None,
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        progress: bool = True,
+        **data_options: Any,
+    ) -> Self:
+        """Learn from a path, a data frame, a `Log` or lists of ids.
+
+        Args:
+            items: a table or JSON map of titles and attributes.
+            hold_out: keep the test part of `data` back for `evaluate`.
+            start_from: a trained model to go on from. New items are added to its catalogue.
+            checkpoint: a file in which to keep the run's state as it goes.
+            resume: go on from `checkpoint`, to the same model as an unbroken run.
+            **data_options: the fields of `ReadOptions` and `SplitOptions`.
+        """
+        earlier = None if start_from is None else start_from._fitted
+        if earlier and (earlier.name, earlier.options.preset) != (self.name, self.options.preset):
+            raise InputError(
+                f"the earlier model is {earlier.name}, preset {earlier.options.preset}"
+            )
+        if resume and checkpoint is None:
+            raise InputError("resume needs the path of a checkpoint")
+        reading, splitting = fitting.data_options(data_options)
+        table = None if items is None else read_items(items)
+        split = (split_log if hold_out else whole_log)(read_log(data, reading), splitting)
+        prepared = fitting.prepare(self.name, self.options, reading, split, table, earlier)
+        path = None if checkpoint is None else Path(checkpoint)
+        self._state = fitting.train(*prepared, progress, path, resume)
+        return self
+
+    def update(self, data: Any, **fit_options: Any) -> Self:
+        """Go on training on newer events, adding their new items. Takes the options of `fit`."""
+        return self.fit(data, start_from=self, **fit_options)
+
+    def recommend(
+        self,
+        history: Ids,
+        k: int = 10,
+        *,
+        allow: Ids | None = None,
+        block: Ids | None = None,
+        exclude_seen: bool | None = None,
+    ) -> Recommendations:
+        """The `k` best next items for one history, given oldest first.
+
+        Args:
+            allow: rank only these items.
+            block: never return these.
+            exclude_seen: overrides the choice made in training.
+        """
+        return self.recommend_many(
+            [history], k, allow=allow, block=block, exclude_seen=exclude_seen
+        )[0]
+
+    def recommend_many(
+        self, histories: Iterable[Ids], k: int = 10, **filters: Any
+    ) -> list[Recommendations]:
+        """What `recommend` returns for each history, computed in batches."""
+        lists, vocabulary = list(map(listing.id_list, histories)), self.catalogue.vocabulary
+        rows = listing.encode_lists(vocabulary, lists)
+        return listing.as_lists(vocabulary, lists, rows, self._rank(rows, k, **filters))
+
+    def recommend_batch(self, histories: Any, k: int = 10, **filters: Any) -> pa.Table:
+        """A table of `sequence`, `rank` (from 1), `item`, `score` and, if known, `title`.
+
+        `histories` is lists of ids, numbered from 0, or anything else that `read_log` reads.
+        Takes the filters of `recommend`.
+        """
+        if isinstance(histories, list | tuple | Iterator | np.ndarray):
+            lists = list(map(listing.id_list, histories))
+            rows = listing.encode_lists(self.catalogue.vocabulary, lists)
+            names = pa.array(np.arange(len(rows)))
+        else:
+            log = read_log(histories)
+            rows, names = self.catalogue.encode(log), log.names
+        return listing.as_table(self.catalogue, names, rows, self._rank(rows, k, **filters))
+
+    def explain(self, history: Ids, item: ItemId | None = None) -> Explanation:
+        """How much each event counts towards `item`, by default the best recommendation."""
+        history = listing.id_list(history)
+        if item is None:
+            if not (best := self.recommend(history, 1)):
+                raise InputError("there is no item to recommend after this history")
+            item = best[0].item
+        return explain_item(self._ranker(None), self.catalogue, history, item)
+
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        negatives: PathLike | int | None = None,
+        seed: int = 0,
+        exclude_seen: bool | None = None,
+        **data_options: Any,
+    ) -> Evaluation:
+        """Score the test part of `data`, read and split as in training unless told otherwise.
+
+        Args:
+            negatives: rank each label among these, not the whole catalogue: a file of
+                `user item item …` lines, or how many to draw with `seed`.
+        """
+        fitted = self._fitted
+        reading, splitting = fitting.data_options(fitted.data_options_with(data_options))
+        cases = split_log(read_log(data, reading), splitting).test
+        return evaluate_cases(fitted, self._ranker(exclude_seen), cases, negatives, seed)
+
+    def save(self, folder: PathLike) -> None:
+        """Write the model into a folder, replacing in one step any model that is there."""
+        self._fitted.save(Path(folder))
+
+    @classmethod
+    def load(cls, folder: PathLike, device: str = "cpu") -> Self:
+        """Read a saved model. No code in the file is run."""
+        fitted = Fitted.load(Path(folder), resolve_device(device))
+        recommender = cls(fitted.name, **fitted.options.model_dump(exclude_defaults=True))
+        recommender._state = fitted
+        return recommender
+
+    @property
+    def model(self) -> NextItemModel:
+        """The torch module, whose items are the rows of `catalogue.vocabulary`."""
+        return self._fitted.model
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._fitted.catalogue
+
+    @property
+    def exclude_seen(self) -> bool:
+        return self._fitted.exclude_seen
+
+    def describe(self) -> dict[str, Any]:
+        """The options, settings, split and training record that are saved with the model."""
+        return self._fitted.header()
+
+    def __repr__(self) -> str:
+        state = f"{self._state.model.num_items:,} items" if self._state else "not fitted"
+        return f"<Recommender {self.name}, {state}>"
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise InputError("this Recommender is not fitted: call fit or Recommender.load")
+        return self._state
+
+    def _ranker(self, exclude_seen: bool | None) -> Ranker:
+        return Ranker(self.model, self.exclude_seen if exclude_seen is None else exclude_seen)
+
+    def _rank(
+        self,
+        histories: Sequences,
+        k: int,
+        allow: Ids | None = None,
+        block: Ids | None = None,
+        exclude_seen: bool | None = None,
+    ) -> Ranking:
+        if not isinstance(k, numbers.Integral) or k < 1:
+            raise InputError(f"k must be a whole number of at least 1, got {k!r}")
+        allowed = listing.allowed_mask(self.catalogue.vocabulary, allow, block)
+        return self._ranker(exclude_seen).top_k(histories, int(k), allowed)

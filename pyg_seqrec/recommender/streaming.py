@@ -1,0 +1,32 @@
+"""Recommending for every sequence of a large file."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pyg_seqrec.config.checking import checked
+from pyg_seqrec.config.data import ReadOptions
+from pyg_seqrec.logs import RecommendationWriter, read_histories
+from pyg_seqrec.recommender.recommender import Recommender
+
+_ROWS_AT_A_TIME = 1_000_000
+
+
+def recommend_file(
+    recommender: Recommender,
+    source: Any,
+    target: Path,
+    k: int,
+    read_options: dict[str, Any],
+    **filters: Any,
+) -> dict[str, int]:
+    """Write `recommend_batch` of `source` to CSV or Parquet, a part at a time. Returns counts."""
+    chunk = max(_ROWS_AT_A_TIME // min(max(k, 10), recommender.model.num_items), 1)
+    counts: Counter[str] = Counter()
+    with RecommendationWriter(target) as writer:
+        for part in read_histories(source, checked(ReadOptions, read_options), chunk):
+            table = recommender.recommend_batch(part, k, **filters)
+            notes = {name.decode(): int(count) for name, count in table.schema.metadata.items()}
+            counts.update(histories=len(part), rows=len(table), **notes)
+            writer.write(table.replace_schema_metadata())
+    return dict(counts)

@@ -4,6 +4,8 @@ Direction 0 is incoming and 1 outgoing. `row[direction, node]` is the row of the
 mean. The nodes with no neighbours in a direction share that direction's first row.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -67,38 +69,46 @@ def _tanh(x: np.float32) -> np.float32:
 
 @kernel(parallel=True)
 def gru_gates(
-    threads: int,
-    x: Floats,
-    row: Ints,
-    products: Floats,
-    input_bias: Floats,
-    hidden_bias: Floats,
-    gates: Floats,
-    out: Floats,
+    threads: int, x: Floats, row: Ints, products: Floats, biases: Any, gates: Floats, out: Floats
 ) -> None:
     """The pointwise part of `GRUCell`. `products` has a row for each mean, then for each node.
 
     Leaves each node's reset gate, update gate, hidden term and new state side by side in `gates`.
     """
-    nodes, d = x.shape
     for thread in numba.prange(threads):
-        given = np.empty(3 * d, dtype=np.float32)
-        given_new = given[2 * d :]
-        for i in range(nodes * thread // threads, nodes * (thread + 1) // threads):
-            incoming, outgoing = products[row[0, i]], products[row[1, i]]
-            hidden, gate = products[len(products) - nodes + i], gates[i]
-            reset, update, kept, new = gate[:d], gate[d:], gate[2 * d :], gate[3 * d :]
-            for c in range(3 * d):
-                given[c] = incoming[c] + outgoing[c] + input_bias[c]
-            for c in range(3 * d):
-                gate[c] = hidden[c] + hidden_bias[c]
-            for c in range(2 * d):
-                gate[c] = _sigmoid(given[c] + gate[c])
-            for c in range(d):
-                new[c] = _tanh(given_new[c] + reset[c] * kept[c])
-            old, result = x[i], out[i]
-            for c in range(d):
-                result[c] = new[c] + update[c] * (old[c] - new[c])
+        low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
+        _gates(low, high, x, row, products, biases, gates, out)
+
+
+@kernel
+def _gates(
+    low: int,
+    high: int,
+    x: Floats,
+    row: Ints,
+    products: Floats,
+    biases: Any,
+    gates: Floats,
+    out: Floats,
+) -> None:
+    (nodes, d), (input_bias, hidden_bias) = x.shape, biases
+    given = np.empty(3 * d, dtype=np.float32)
+    given_new = given[2 * d :]
+    for i in range(low, high):
+        incoming, outgoing = products[row[0, i]], products[row[1, i]]
+        hidden, gate = products[len(products) - nodes + i], gates[i]
+        reset, update, kept, new = gate[:d], gate[d:], gate[2 * d :], gate[3 * d :]
+        for c in range(3 * d):
+            given[c] = incoming[c] + outgoing[c] + input_bias[c]
+        for c in range(3 * d):
+            gate[c] = hidden[c] + hidden_bias[c]
+        for c in range(2 * d):
+            gate[c] = _sigmoid(given[c] + gate[c])
+        for c in range(d):
+            new[c] = _tanh(given_new[c] + reset[c] * kept[c])
+        old, result = x[i], out[i]
+        for c in range(d):
+            result[c] = new[c] + update[c] * (old[c] - new[c])
 
 
 @kernel(parallel=True)
@@ -109,43 +119,70 @@ def gru_gates_backward(
     middle: int,
     gates: Floats,
     grad: Floats,
-    grad_x: Floats,
-    grad_products: Floats,
-    grad_biases: Floats,
+    to_x: Floats,
+    to_products: Floats,
+    to_biases: Floats,
 ) -> None:
     """The gradients of `gru_gates`; the outgoing direction's rows start at `middle`."""
-    nodes, d = x.shape
     # Each thread's part of the two shared rows and of the two biases.
-    sums = np.zeros((threads, 4, 3 * d), dtype=np.float32)
+    sums = np.empty((threads, 4, to_products.shape[1]), dtype=np.float32)
     for thread in numba.prange(threads):
-        given = np.empty(3 * d, dtype=np.float32)
-        to_update, to_new = given[d:], given[2 * d :]
-        for i in range(nodes * thread // threads, nodes * (thread + 1) // threads):
-            hidden, gate = grad_products[len(grad_products) - nodes + i], gates[i]
-            reset, update, kept, new = gate[:d], gate[d:], gate[2 * d :], gate[3 * d :]
-            old, to_old, to_result, to_kept = x[i], grad_x[i], grad[i], hidden[2 * d :]
-            for c in range(d):
-                to_old[c] = to_result[c] * update[c]
-            for c in range(d):
-                to_update[c] = to_old[c] * (_ONE - update[c]) * (old[c] - new[c])
-            for c in range(d):
-                to_new[c] = to_result[c] * (_ONE - update[c]) * (_ONE - new[c] * new[c])
-            for c in range(d):
-                to_kept[c] = to_new[c] * reset[c]
-            for c in range(d):
-                given[c] = to_kept[c] * (_ONE - reset[c]) * kept[c]
-            for c in range(2 * d):
-                hidden[c] = given[c]
-            for direction in range(2):
-                if row[direction, i] == direction * middle:
-                    _add(sums[thread, direction], given)
-                else:
-                    target = grad_products[row[direction, i]]
-                    for c in range(3 * d):
-                        target[c] = given[c]
-            _add(sums[thread, 2], given)
-            _add(sums[thread, 3], hidden)
-    _collect(sums, grad_products[0], grad_products[middle], grad_biases[0], grad_biases[1])
+        low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
+        _gates_backward(low, high, x, row, middle, gates, grad, to_x, to_products, sums[thread])
+    _collect(sums, middle, to_products, to_biases)
+
+
+@kernel
+def _gates_backward(
+    low: int,
+    high: int,
+    x: Floats,
+    row: Ints,
+    middle: int,
+    gates: Floats,
+    grad: Floats,
+    to_x: Floats,
+    to_products: Floats,
+    sums: Floats,
+) -> None:
+    nodes, d = x.shape
+    given = np.empty(3 * d, dtype=np.float32)
+    to_update, to_new = given[d:], given[2 * d :]
+    sums[:] = 0
+    for i in range(low, high):
+        hidden, gate = to_products[len(to_products) - nodes + i], gates[i]
+        reset, update, kept, new = gate[:d], gate[d:], gate[2 * d :], gate[3 * d :]
+        old, to_old, to_result, to_kept = x[i], to_x[i], grad[i], hidden[2 * d :]
+        for c in range(d):
+            to_old[c] = to_result[c] * update[c]
+        for c in range(d):
+            to_update[c] = to_old[c] * (_ONE - update[c]) * (old[c] - new[c])
+        for c in range(d):
+            to_new[c] = to_result[c] * (_ONE - update[c]) * (_ONE - new[c] * new[c])
+        for c in range(d):
+            to_kept[c] = to_new[c] * reset[c]
+        for c in range(d):
+            given[c] = to_kept[c] * (_ONE - reset[c]) * kept[c]
+        _copy(hidden[: 2 * d], given)
+        for direction in range(2):
+            if row[direction, i] == direction * middle:
+                _add(sums[direction], given)
+            else:
+                _copy(to_products[row[direction, i]], given)
+        _add(sums[2], given)
+        _add(sums[3], hidden)
+
+
+@kernel
+def _collect(sums: Floats, middle: int, to_products: Floats, to_biases: Floats) -> None:
+    targets = to_products[0], to_products[middle], to_biases[0], to_biases[1]
+    for number, target in enumerate(targets):
+        _copy(target, sums[0, number])
+        for thread in range(1, len(sums)):
+            _add(target, sums[thread, number])
+
+
+# These loops vectorise, and compile far sooner than numba's array assignments.
 
 
 @kernel
@@ -155,8 +192,6 @@ def _add(target: Floats, source: Floats) -> None:
 
 
 @kernel
-def _collect(sums: Floats, *targets: Floats) -> None:
-    for number, target in enumerate(targets):
-        target[:] = 0
-        for thread in range(len(sums)):
-            _add(target, sums[thread, number])
+def _copy(target: Floats, source: Floats) -> None:
+    for c in range(len(target)):
+        target[c] = source[c]

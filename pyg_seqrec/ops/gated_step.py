@@ -23,6 +23,8 @@ from pyg_seqrec.sequences import Ints
 
 # Up to this many multiplications, NumPy's BLAS starts sooner than torch's and wakes no threads.
 _SMALL_PRODUCT = 2**18
+# Up to this many values, starting threads takes longer than the gates.
+_SMALL_INPUT = 2**12
 
 
 class Neighbours(NamedTuple):
@@ -84,7 +86,7 @@ class _GatedStep(torch.autograd.Function):
             ctx.chains.append((mean, first, second, inner))
 
         gates, out = _empty(n, 4 * d), _empty(n, d)
-        launch(gru_gates, x, graph.row, products, *gate_biases, gates, out)
+        _run(gru_gates, x, graph.row, products, tuple(gate_biases), gates, out)
         # Saving `w_input` too lets autograd notice if it is changed in place.
         ctx.save_for_backward(tensors[0], tensors[5], torch.from_numpy(gates), tensors[4])
         return torch.from_numpy(out)
@@ -97,7 +99,7 @@ class _GatedStep(torch.autograd.Function):
         graph, (n, d), product = ctx.graph, x.shape, partial(_product, ctx.dtype)
         to_x, to_products, to_biases = _empty(n, d), _empty(graph.end + n, 3 * d), _empty(2, 3 * d)
         given = x, graph.row, graph.middle, gates, grad.contiguous().numpy()
-        launch(gru_gates_backward, *given, to_x, to_products, to_biases)
+        _run(gru_gates_backward, *given, to_x, to_products, to_biases)
 
         to_means, to_h, to_w_input = (
             _empty(graph.end, d),
@@ -120,7 +122,14 @@ class _GatedStep(torch.autograd.Function):
         to_x += product(to_products[graph.end :], w_hidden)
         to_w_hidden = product(to_products[graph.end :].T, x)
         grads = to_x, to_h[:d, :d], to_h[d:, :d], to_h[:, d], to_w_input, to_w_hidden, *to_biases
-        return None, *map(torch.from_numpy, grads)
+        return None, *(torch.from_numpy(np.ascontiguousarray(each)) for each in grads)
+
+
+def _run(kernel: Any, x: Floats, *arguments: Any) -> None:
+    if x.size <= _SMALL_INPUT:
+        kernel.py_func(1, x, *arguments)  # one turn of its loop over threads
+    else:
+        launch(kernel, x, *arguments)
 
 
 def _directions(graph: Neighbours, d: int) -> list[tuple[slice, slice]]:
@@ -137,9 +146,9 @@ def _product(
     dtype: torch.dtype | None, left: Floats, right: Floats, out: Floats | None = None
 ) -> Floats:
     """`left @ right` as float32, multiplied in `dtype` if that is given and can pay."""
-    out = _empty(len(left), right.shape[1]) if out is None else out
     if left.size * right.shape[1] <= _SMALL_PRODUCT:
         return np.matmul(left, right, out=out)
+    out = _empty(len(left), right.shape[1]) if out is None else out
     a, b, result = map(torch.from_numpy, (left, right, out))
     if dtype is None:
         torch.mm(a, b, out=result)

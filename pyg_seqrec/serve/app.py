@@ -9,6 +9,7 @@ from typing import Annotated, Any, cast
 from fastapi import FastAPI, Query, Request
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from pyg_seqrec.recommender import Recommender
 from pyg_seqrec.serve import schemas
@@ -60,9 +61,12 @@ def create_app(
         version=version("pyg-seqrec"),
         docs_url=None,  # both of these pages load scripts from outside
         redoc_url=None,
-        max_body_size=schemas.MAX_BODY_BYTES,
+        # Otherwise every request looks for an OpenTelemetry provider.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers=REFUSALS,
     )
+    # FastAPI's own `max_body_size` would run this three times a request.
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=schemas.MAX_BODY_BYTES)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=allowed_hosts, www_redirect=False)
     app.router.route_class = JsonRoute
 

@@ -1,5 +1,6 @@
 """Listening on a port."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -45,4 +46,8 @@ def run(recommender: Recommender, host: str = "127.0.0.1", port: int = 8000) -> 
         url = f"http://{name}:{listener.getsockname()[1]}"
         audience = "" if is_private else ", to anyone who can reach it"
         print(f"serving {recommender.name} at {url} (Ctrl-C stops it){audience}", flush=True)
-        uvicorn.Server(config).run([listener])
+        gc.freeze()  # or each full collection stalls every request to walk torch's own objects
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            gc.unfreeze()

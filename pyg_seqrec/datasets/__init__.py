@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyg_seqrec.datasets.published import AmazonBeauty, Diginetica, LastFM, Yoochoose
+    from pyg_seqrec.datasets.published import (
+        AmazonBeauty,
+        Diginetica,
+        LastFM,
+        PublishedDataset,
+        Yoochoose,
+    )
 
-__all__ = ["AmazonBeauty", "Diginetica", "LastFM", "Yoochoose"]
+__all__ = ["AmazonBeauty", "Diginetica", "LastFM", "PublishedDataset", "Yoochoose"]
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,9 @@ class SessionGGNNConv(MessagePassing):
     compiled or hooked, or the edge weights need gradients. Second derivatives and `torch.func`
     need the unfused form: set `conv.fuse = False`.
 
+    `NeighborLoader` samples incoming edges only. On a directed graph, the outgoing mean of a
+    mini-batch then covers only the edges that were sampled.
+
     Args:
         channels: the size of a node vector.
         num_steps: how many times the update is applied.

@@ -13,28 +13,39 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    item_column: Column = Field(None, description="Column of item ids: name or position from 1.")
-    session_column: Column = Field(None, description="Column of session ids, or 'none'.")
-    user_column: Column = Field(None, description="Column of user ids, or 'none'.")
-    time_column: Column = Field(None, description="Column of times, or 'none' for file order.")
-    order_column: Column = Field(None, description="Column that numbers a sequence's events.")
-    event_column: Column = Field(None, description="Column of event types, such as view or buy.")
-    event_types: tuple[str, ...] = Field((), description="Keep only events of these types.")
+    item_column: Column = Field(
+        default=None, description="Column of item ids: name or position from 1."
+    )
+    session_column: Column = Field(default=None, description="Column of session ids, or 'none'.")
+    user_column: Column = Field(default=None, description="Column of user ids, or 'none'.")
+    time_column: Column = Field(
+        default=None, description="Column of times, or 'none' for file order."
+    )
+    order_column: Column = Field(
+        default=None, description="Column that numbers a sequence's events."
+    )
+    event_column: Column = Field(
+        default=None, description="Column of event types, such as view or buy."
+    )
+    event_types: tuple[str, ...] = Field(default=(), description="Keep only events of these types.")
     session_gap: float | None = Field(
-        None,
+        default=None,
         gt=0,
         allow_inf_nan=False,
         description="Start a new session after more than this many idle minutes.",
     )
     date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="How to read dates such as 01/02/2024."
+        default=None, description="How to read dates such as 01/02/2024."
     )
     layout: Literal["auto", "table", "lines"] = Field(
-        "auto", description="A text file holds an event a row (table) or 'user item item' lines."
+        default="auto",
+        description="A text file holds an event a row (table) or 'user item item' lines.",
     )
-    header: bool | None = Field(None, description="Whether a table's first row names its columns.")
+    header: bool | None = Field(
+        default=None, description="Whether a table's first row names its columns."
+    )
     encoding: str | None = Field(
-        None, description="Text encoding, if not UTF-8, UTF-16 or Windows-1252."
+        default=None, description="Text encoding, if not UTF-8, UTF-16 or Windows-1252."
     )
 
 
@@ -44,18 +55,22 @@ class SplitOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     split: Literal["auto", "papers", "last-sessions", "last-event", "date"] = Field(
-        "auto", description="What to hold out for testing; auto chooses by the kind of data."
+        default="auto",
+        description="What to hold out for testing; auto chooses by the kind of data.",
     )
     test_fraction: float = Field(
-        0.1, gt=0, lt=1, description="Share of sessions that last-sessions holds out."
+        default=0.1, gt=0, lt=1, description="Share of sessions that last-sessions holds out."
     )
     test_date: str | None = Field(
-        None, description="Hold out events from this ISO date or time on (UTC unless zoned)."
+        default=None,
+        description="Hold out events from this ISO date or time on (UTC unless zoned).",
     )
     min_item_count: int = Field(
-        1, ge=1, description="Train only on items with this many training events."
+        default=1, ge=1, description="Train only on items with this many training events."
     )
-    min_length: int = Field(1, ge=1, description="Train only on sequences of this many events.")
+    min_length: int = Field(
+        default=1, ge=1, description="Train only on sequences of this many events."
+    )
 
     @field_validator("test_date")
     @classmethod

@@ -48,6 +48,7 @@ _KNOWN = {name for groups in _USUAL.values() for group in groups for name in gro
 _TIME = re.compile(
     r"([6-9]\d{8}|[12]\d{9})(\d{3}){0,3}([.,]\d+)?$|\d{1,4}[-/.]\d\d?[-/.]\d{2}|\d\d? \w{3,9} \d{4}"
 )
+_ID_LIST = re.compile(r"\d+([ |]\d+)+$|\[.*,.*\]$")
 # Published logs without a header, by the kind of each column: time, word, rating or other.
 _HEADERLESS = {
     "..": ("user", "item"),
@@ -127,6 +128,11 @@ def choose_columns(
         raise InputError("one column is given two roles: check the --*-column options")
     _add_dates(roles, names, sample, has_time_option=given["time"] is not None)
     _require(roles, names, sample, options)
+    if given["item"] is None and _mostly(_ID_LIST, sample[roles["item"]], 0.5):
+        raise InputError(
+            f"column {names[roles['item']]!r} seems to hold several items in a cell: for a user "
+            "and then items on each line give --layout lines, or confirm it with --item-column"
+        )
     return roles
 
 
@@ -182,9 +188,9 @@ def _kind(cells: Sequence[str | None]) -> str:
     return next((kind for kind, pattern in kinds.items() if _mostly(pattern, cells)), "o")
 
 
-def _mostly(pattern: re.Pattern[str], cells: Sequence[str | None]) -> bool:
+def _mostly(pattern: re.Pattern[str], cells: Sequence[str | None], share: float = 0.8) -> bool:
     filled = [cell.strip() for cell in cells if cell]
-    return sum(bool(pattern.match(cell)) for cell in filled) > 0.8 * len(filled)
+    return sum(bool(pattern.match(cell)) for cell in filled) > share * len(filled)
 
 
 def _shortened(text: str, limit: int) -> str:

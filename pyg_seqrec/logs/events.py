@@ -1,5 +1,6 @@
 """From a table with an event on each row to sequences."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -9,13 +10,12 @@ import pyarrow.compute as pc
 
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs.columns import choose_columns
-from pyg_seqrec.logs.grouping import cut_at_gaps, group_rows
-from pyg_seqrec.logs.ids import MISSING, Codes, encode_ids, id_sql
-from pyg_seqrec.logs.log import Log, Mask, factorize, logger
+from pyg_seqrec.logs.columns import Roles, choose_columns
+from pyg_seqrec.logs.grouping import cut_at_gaps, group_events
+from pyg_seqrec.logs.ids import MISSING, Cells, Codes, encode_ids, id_sql
+from pyg_seqrec.logs.log import Kind, Log, Mask, factorize, logger
 from pyg_seqrec.logs.tables import Table
 from pyg_seqrec.logs.times import NO_TIME, parse_numbers, parse_times, time_sql
-from pyg_seqrec.sequences import Sequences, offsets_of
 from pyg_seqrec.vocabulary import Vocabulary
 
 Encoded = tuple[Codes, pa.Array]
@@ -28,81 +28,81 @@ def read_events(
 ) -> Log:
     """One log from the rows of all the tables."""
     cells, columns = _fetch(tables, options)
-    # Each column's text is dropped as soon as it is encoded, which bounds the peak.
-    order_by, lacking = {}, {}
-    if "time" in cells:
-        order_by["time"] = parse_times(cells.pop("time"), options.date_order, database)
-        lacking["time"] = order_by["time"] == NO_TIME
-    if "order" in cells:
-        order_by["order"] = parse_numbers(cells.pop("order"), "order")  # type: ignore[assignment]
-        lacking["order"] = np.isnan(order_by["order"])
     with ThreadPoolExecutor() as pool:
-        jobs = {role: pool.submit(encode_ids, cells.pop(role), role) for role in list(cells)}
-    ids = {role: jobs.pop(role).result() for role in list(jobs)}
+        roles = [role for role in cells if role not in ("time", "order")]
+        jobs = {role: pool.submit(encode_ids, cells[role], role) for role in roles}
+        times = steps = None
+        if "time" in cells:
+            times = parse_times(cells["time"].release(), options.date_order, database)
+        if "order" in cells:
+            steps = parse_numbers(cells["order"].release(), "order")
+    ids = {role: jobs.pop(role).result() for role in roles}
     pa.default_memory_pool().release_unused()
 
     owner = "session" if "session" in ids else "user"
     (items, item_ids), (owners, names) = ids["item"], _owners(ids)
-    keep = _complete_rows({"item": items == MISSING, owner: owners == MISSING} | lacking)
+    if all(_has(ids[role][1], columns[role]) for role in ("item", owner)):
+        raise InputError(
+            "the header occurs again among the rows: remove it, or give the files that were "
+            "joined as a pattern such as '*.csv'"
+        )
+    keep = _complete_rows(
+        {"item": items == MISSING, owner: owners == MISSING}
+        | ({} if times is None else {"time": times == NO_TIME})
+        | ({} if steps is None else {"order": np.isnan(steps)})
+    )
     if options.event_types:
         keep &= _of_types(ids["event"], options.event_types)
     if not keep.any():
         raise InputError("no row of the data is a complete event of a wanted type")
     if not keep.all():
-        items, owners = items[keep], owners[keep]
-        order_by = {role: values[keep] for role, values in order_by.items()}
-        items, item_ids = _renumbered(items, item_ids)
-        owners, names = _renumbered(owners, names)
+        items, item_ids = _renumbered(items[keep], item_ids)
+        owners, names = _renumbered(owners[keep], names)
+        times = None if times is None else times[keep]
+        steps = None if steps is None else steps[keep]
 
-    offsets = offsets_of(np.bincount(owners))
-    rows = group_rows(owners, offsets, list(order_by.values()))
-    log = Log(
-        Sequences(items[rows].astype(np.int64), offsets),
-        Vocabulary(item_ids),
-        names,
-        "sessions" if owner == "session" else "users",
-        order_by["time"][rows] if "time" in order_by else None,
-        columns,
-    )
+    sequences, times = group_events(owners, items, times, steps)
+    kind: Kind = "sessions" if owner == "session" else "users"
+    log = Log(sequences, Vocabulary(item_ids), names, kind, times, columns)
     return cut_at_gaps(log, options.session_gap) if options.session_gap else log
 
 
-def _fetch(
-    tables: list[Table], options: ReadOptions
-) -> tuple[dict[str, pa.ChunkedArray], dict[str, str]]:
+def _fetch(tables: list[Table], options: ReadOptions) -> tuple[dict[str, Cells], dict[str, str]]:
     """The cells and the name of the column for each role."""
-    parts, columns = [], {}
+    cells: dict[str, Cells] = {}
+    columns: dict[str, str] = {}
     for table in map(Table.flattened, tables):
-        sample, types = table.sample(), table.relation.types
+        sample = table.sample()
         if not sample[0]:
             continue
         roles = choose_columns(table.names, sample, table.has_header, options)
-        if parts and roles.keys() != columns.keys():
+        if columns and roles.keys() != columns.keys():
             raise InputError(
                 f"the files differ in their columns: one has {', '.join(columns)} "
                 f"and another {', '.join(roles)}"
             )
         columns = {role: table.names[column] for role, column in roles.items()}
-        sql = {role: id_sql(i, types[i], columns[role]) for role, i in roles.items()}
-        if "time" in roles:
-            sql["time"] = time_sql(roles["time"], types[roles["time"]])
-        if "date" in roles:
-            sql["time"] = f"{sql.pop('date')} || ' ' || {sql['time']}"
-        parts.append(table.fetch(sql))
-    if not parts:
+        for batch in _batches(table, roles):
+            for role, part in batch.items():
+                cells.setdefault(role, Cells()).extend(part)
+    if not cells:
         raise InputError("the data is empty: it has no rows")
     logger.info("columns: " + ", ".join(f"{role} = {name!r}" for role, name in columns.items()))
     if not {"time", "order"} & columns.keys():
         logger.info("no time column: events keep the order of the rows")
-    return {
-        role: _joined([part[role] for part in parts]) for role in parts[0].column_names
-    }, columns
+    return cells, columns
 
 
-def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.string()) for part in parts]
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+def _batches(table: Table, roles: Roles) -> Iterable[dict[str, Cells]]:
+    if table.file and "date" not in roles and (blocks := table.file.read_unquoted(roles)):
+        return blocks
+    types = table.relation.types
+    sql = {role: id_sql(i, types[i], table.names[i]) for role, i in roles.items()}
+    if "time" in roles:
+        sql["time"] = time_sql(roles["time"], types[roles["time"]])
+    if "date" in roles:
+        sql["time"] = f"{sql.pop('date')} || ' ' || {sql['time']}"
+    return ({role: Cells([batch[role]]) for role in sql} for batch in table.stream(sql))
 
 
 def _owners(ids: dict[str, Encoded]) -> Encoded:
@@ -123,6 +123,10 @@ def _owners(ids: dict[str, Encoded]) -> Encoded:
         for codes, texts in (ids["user"], ids["session"])
     )
     return factorize(pc.binary_join_element_wise(user.fill_null(""), session, "/"))
+
+
+def _has(ids: pa.Array, text: str) -> bool:
+    return pa.types.is_string(ids.type) and pc.index(ids, text).as_py() >= 0
 
 
 def _complete_rows(lacking: dict[str, Mask]) -> Mask:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.logs.columns import TITLES, by_usual_name, given_column, plain_name
-from pyg_seqrec.logs.ids import MISSING, Codes, encode_ids, id_sql
+from pyg_seqrec.logs.ids import MISSING, Cells, Codes, encode_ids, id_sql
 from pyg_seqrec.logs.layout import MAX_COLUMNS
 from pyg_seqrec.logs.lists import id_array
 from pyg_seqrec.logs.log import factorize, logger
@@ -51,7 +51,8 @@ def read_items(
     """
     if isinstance(source, ItemTable):
         return source
-    options = ReadOptions(layout="table", header=True, item_column=item_column, encoding=encoding)
+    header = None if str(item_column).isdigit() else True
+    options = ReadOptions(layout="table", header=header, item_column=item_column, encoding=encoding)
     with workspace(str(source) if isinstance(source, str | os.PathLike) else "the items") as space:
         table = _open(source, options, space)
         plain_names = list(map(plain_name, table.names))
@@ -59,8 +60,9 @@ def read_items(
         others = [column for column in range(len(table.names)) if column != id_column]
         title = next((i for name in TITLES for i in others if plain_names[i] == name), None)
         sql = {"id": id_sql(id_column, table.relation.types[id_column], table.names[id_column])}
-        cells = table.fetch(sql | {str(i): _values_sql(table, i, i == title) for i in others})
-    items, ids = encode_ids(cells["id"], "item")
+        sql |= {str(i): _values_sql(table, i, i == title) for i in others}
+        cells = table.stream(sql).read_all()
+    items, ids = encode_ids(Cells([cells["id"].combine_chunks()]), "item")
     if not len(ids):
         raise InputError("the item table has no items")
     if lacking := np.count_nonzero(items == MISSING):
@@ -163,9 +165,10 @@ def _values_sql(table: Table, column: int, is_title: bool) -> str:
 def _attributes(
     items: Codes, count: int, columns: dict[str, pa.Array]
 ) -> tuple[Sequences, Vocabulary]:
-    pairs, labels, left_out = [np.zeros(0, np.int64)], [], {}
+    pairs, left_out = [np.zeros(0, np.int64)], {}
+    labels: list[str] = []
     for name, lists in columns.items():
-        values = pc.utf8_trim_whitespace(lists.flatten())
+        values = pc.utf8_trim_whitespace(pc.utf8_normalize(lists.flatten(), "NFKC"))
         filled = pc.not_equal(values, "").fill_null(False)
         owners = items[pc.list_parent_indices(lists).filter(filled).to_numpy()].astype(np.int64)
         codes, distinct = factorize(values.filter(filled))

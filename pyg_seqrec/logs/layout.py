@@ -14,7 +14,7 @@ from pyg_seqrec.logs.text import Text
 MAX_COLUMNS = 1000
 
 _SEPARATORS = ("\t", ",", ";", "|", "::")
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 300
 _TITLE_ROWS = 30
 _WIDEST_HEADERLESS = 5
 
@@ -26,17 +26,19 @@ class Layout:
     """A user and then items on each line, as against an event on each row."""
     names: list[str] | None = None
     width: int = 0
-    title_lines: int = 0
-    """Lines above the header, or above the first row if there is no header."""
+    title_rows: int = 0
+    """Rows with any text above the header, or above the data if there is no header."""
     skip: int = 0
-    """Lines above the first row of data."""
+    """All rows above the data."""
+    has_short_rows: bool = False
+    """Some exports leave out the empty cells that end a row."""
 
 
 @dataclass(frozen=True)
 class _Row:
-    start: int
-    end: int
+    number: int
     cells: list[str]
+    spans_lines: bool
 
 
 def find_layout(text: Text, options: ReadOptions) -> Layout:
@@ -45,6 +47,8 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
         return Layout(separator, is_lines=True)
     width, share = _usual_width(rows)
     header = None if options.header is False else _named_header(rows, options)
+    if header and separator == " " and (len(header.cells) != width or share < 0.9):
+        header = None  # a title, or items that are spelled like columns
     if header is None and options.layout == "auto" and _is_lines(text, separator, rows, options):
         return Layout(separator, is_lines=True)
     full_rows = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
@@ -55,11 +59,11 @@ def find_layout(text: Text, options: ReadOptions) -> Layout:
     if has_header is None:
         data_has_digits = any(map(_has_digits, full_rows))
         has_header = header is not None or (data_has_digits and not _has_digits(first))
-    if has_header:
-        # Some exports end every row but the header with a separator.
-        names = first.cells + [""] * (share == 1 and width == len(first.cells) + 1)
-        return Layout(separator, False, names, len(names), first.start, first.end)
-    return Layout(separator, False, None, len(first.cells), first.start, first.start)
+    names, skip = (first.cells, first.number + 1) if has_header else (None, first.number)
+    body, width = [row for row in rows if row.number >= skip], len(first.cells)
+    can_pad = not any(row.spans_lines for row in body)  # a limit of DuckDB's
+    is_short = can_pad and any(len(row.cells) < width for row in body)
+    return Layout(separator, False, names, width, rows.index(first), skip, is_short)
 
 
 def _best_separator(lines: list[str]) -> tuple[str, list[_Row]]:
@@ -85,12 +89,12 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
     if len(separator) > 1:
         lines, separator = [line.replace(separator, "\t") for line in lines], "\t"
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, start = [], 0
+    rows, line = [], 0
     try:
-        for cells in islice(reader, _SAMPLE_ROWS):
+        for number, cells in enumerate(islice(reader, _SAMPLE_ROWS)):
             if any(stripped := [cell.strip() for cell in cells]):
-                rows.append(_Row(start, reader.line_num, stripped))
-            start = reader.line_num
+                rows.append(_Row(number, stripped, reader.line_num > line + 1))
+            line = reader.line_num
     except csv.Error:
         pass  # a cell too long to sample; the rows so far decide
     return rows
@@ -105,10 +109,10 @@ def _usual_width(rows: list[_Row]) -> tuple[int, float]:
 
 
 def _named_header(rows: list[_Row], options: ReadOptions) -> _Row | None:
-    """The first row with two of the names that columns usually have, and no number."""
+    """The first row with two of the names that columns usually have, unless an id starts it."""
     for row in rows[:_TITLE_ROWS]:
         names = {cell for cell in row.cells if names_a_column(cell, options)}
-        if len(names) > 1 and not any(map(str.isdigit, row.cells)):
+        if len(names) > 1 and not re.fullmatch(r"[^\W_]?\d+", row.cells[0]):
             return row
     return None
 
@@ -123,9 +127,12 @@ def _is_lines(text: Text, separator: str, rows: list[_Row], options: ReadOptions
         return False
     width, share = _usual_width(rows)
     columns = list(zip(*(row.cells for row in rows if len(row.cells) == width), strict=True))
-    if share > 0.5 and width <= _WIDEST_HEADERLESS and any(map(is_time, columns[1:])):
+    timed = list(map(is_time, columns))
+    # Item ids of ten digits look like times, but then in every column.
+    if share > 0.5 and width <= _WIDEST_HEADERLESS and any(timed) and not all(timed[1:]):
         return False
-    if share < 0.9:
+    starts_with_ids = len(rows[0].cells) > 1 and all(map(str.isdigit, rows[0].cells))
+    if share < 0.9 or (starts_with_ids and len(rows[0].cells) != width):
         return True
     if separator != " ":
         return separator == "\t" and width == 2 and any(" " in cell for cell in columns[1])

@@ -29,8 +29,10 @@ def _words(text: Text, separator: str) -> pa.Array:
     spaced = re.compile(rf"[^\s{re.escape(separator)}] +[^\s{re.escape(separator)}]")
     if 2 * sum(bool(spaced.search(line)) for line in text.head) < sum(map(bool, text.head)):
         content = content.replace(separator, " ")
+    else:
+        content = re.sub(rf"(?m)^(\S+?){re.escape(separator)}", r"\1 ", content)  # after the user
     lines = [line for line in map(str.strip, content.split("\n")) if line]
-    data = [line for line in lines if not line.startswith(("# ", "```"))]
+    data = [line for line in lines if not line.startswith("# ")]
     if len(data) > 2 and _is_title(data[0], data[1:100]):
         del data[0]
     if skipped := len(lines) - len(data):

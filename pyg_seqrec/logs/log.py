@@ -14,6 +14,7 @@ from pyg_seqrec.vocabulary import ItemId, Vocabulary
 
 logger = logging.getLogger("pyg_seqrec")
 
+Kind = Literal["sessions", "users", "lists", "papers"]
 Mask = NDArray[np.bool_]
 SECOND = 1_000_000
 """`Log.times` counts microseconds."""
@@ -22,9 +23,11 @@ SECOND = 1_000_000
 def factorize(ids: pa.Array | pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
     """A code for each id, and the distinct ids in order of first appearance. Null is -1."""
     encoded = pc.dictionary_encode(ids)
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
-    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    # The chunks share one dictionary, which `combine_chunks` would compare with itself for each.
+    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    codes = pa.chunked_array([chunk.indices for chunk in chunks], pa.int32())
+    distinct = chunks[-1].dictionary if chunks else pa.array([], ids.type)
+    return codes.fill_null(-1).to_numpy(), distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class Log:
     vocabulary: Vocabulary
     names: pa.Array
     """The session or user id of each sequence; its position where the source names none."""
-    kind: Literal["sessions", "users", "lists", "papers"]
+    kind: Kind
     times: Ints | None = None
     """Each event's time, in microseconds since 1970 UTC."""
     columns: dict[str, str] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-import pickletools
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,10 +15,17 @@ from pyg_seqrec.logs.log import Log
 
 TRAIN_FILE, TEST_FILE = "all_train_seq.txt", "test.txt"
 MAX_BYTES = 256 << 20
-_OPCODES = frozenset(
-    {"PROTO", "FRAME", "STOP", "MARK", "EMPTY_LIST", "LIST", "APPEND", "APPENDS", "MEMOIZE"}
-    | {"INT", "LONG", "BININT", "BININT1", "BININT2", "LONG1", "TUPLE", "TUPLE2"}
-    | {"PUT", "BINPUT", "LONG_BINPUT", "GET", "BINGET", "LONG_BINGET"}
+# The opcodes that build lists, tuples and integers. Even without a class, a pickle could reserve
+# gigabytes by naming a far memo slot, so slots stop at 2**24.
+_PLAIN_OPCODES = re.compile(
+    rb"""(?:
+        M.. | K. | J.... | [IL]-?\d{1,20}L?\n                    # integers
+        | \x8a(?:\x05.{5}|\x06.{6}|\x07.{7}|\x08.{8}|\x09.{9})   # integers over 32 bits
+        | [\](lae] | [t\x86]                                     # lists; tuples
+        | \x94 | [qh]. | [rj]...\0 | [pg]\d{1,7}\n               # the memo
+        | \x80. | \x95.{8}                                       # protocol; frame
+    )*+""",
+    re.VERBOSE | re.DOTALL,
 )
 
 
@@ -76,12 +83,9 @@ def _unpickle(path: Path) -> Any:
 
 
 def _check_opcodes(data: bytes) -> None:
-    """Without any class, a pickle could still reserve gigabytes by naming a far memo slot."""
-    for opcode, argument, _ in pickletools.genops(data):
-        if opcode.name not in _OPCODES:
-            raise ValueError(f"it holds a class or another kind of value ({opcode.name})")
-        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
-            raise ValueError("it is damaged")
+    plain = _PLAIN_OPCODES.match(data)
+    if plain is None or not data.startswith(pickle.STOP, plain.end()):
+        raise ValueError("it holds a class or another kind of value, or is damaged")
 
 
 def _sessions(value: Any, path: Path) -> list[list[int]]:

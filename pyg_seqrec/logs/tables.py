@@ -23,9 +23,18 @@ from pyg_seqrec.logs.columns import Sample, role_of
 from pyg_seqrec.logs.layout import Layout, find_layout
 from pyg_seqrec.logs.log import logger
 from pyg_seqrec.logs.text import Text, read_text
+from pyg_seqrec.logs.unquoted import DelimitedFile
 
 MAX_JSON_DEPTH = 5
 _SAMPLE_ROWS = 200
+_BATCH_ROWS = 1 << 17
+_SETTINGS = """
+SET TimeZone = 'UTC';
+SET enable_progress_bar = false;
+SET streaming_buffer_size = '32MB';  -- room for threads to read ahead
+SET pandas_analyze_sample = 4000000000;  -- one "007" among integers makes a column text
+"""
+_JSON_START = re.compile(r'[\s\[]*\{\s*"|\s*\[\s*\[')
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ def workspace(label: str) -> Iterator[Workspace]:
         }
         try:
             with duckdb.connect(config=config) as database:
-                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                database.execute(_SETTINGS)
                 yield Workspace(database, Path(scratch))
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"cannot read {label}: {_cause(error, scratch)}") from error
@@ -53,9 +62,10 @@ def workspace(label: str) -> Iterator[Workspace]:
 
 def _cause(error: Exception, scratch: str) -> str:
     """DuckDB's message without its advice, which names options that users cannot set."""
-    message = re.split(r"Possible (fix|[Ss]olution)|\bTry |\n\n|LINE 1", str(error))[0]
+    message = re.split(r"Possible (fix|[Ss]olution)|\bTry |\n+ *file = |LINE 1", str(error))[0]
     message = re.sub(rf'^[\w ]+ Error: |( in file)? "?{re.escape(scratch)}[^\s,]*', "", message)
-    cause = "; ".join(line.strip()[:200] for line in message.strip().splitlines()[:6])
+    lines = [line.strip()[:200] for line in message.strip().splitlines()]
+    cause = "; ".join(lines[:2] + lines[2:][-1:])  # where, the row's start, and why
     needs_encoding = isinstance(error, UnicodeError) or "unicode" in cause.lower()
     return cause + " (name its encoding with --encoding)" * needs_encoding
 
@@ -65,6 +75,7 @@ class Table:
     relation: duckdb.DuckDBPyRelation
     names: list[str]
     has_header: bool = True
+    file: DelimitedFile | None = None
 
     @classmethod
     def of(cls, relation: duckdb.DuckDBPyRelation) -> "Table":
@@ -74,10 +85,10 @@ class Table:
         cells = self.relation.limit(_SAMPLE_ROWS).project("COLUMNS(*)::VARCHAR").to_arrow_table()
         return [column.to_pylist() for column in cells.columns]
 
-    def fetch(self, expressions: dict[str, str]) -> pa.Table:
+    def stream(self, expressions: dict[str, str]) -> pa.RecordBatchReader:
         """Every row, in the source's order."""
         selection = ", ".join(f'{sql} AS "{name}"' for name, sql in expressions.items())
-        return self.relation.project(selection).to_arrow_table()
+        return self.relation.project(selection).to_arrow_reader(_BATCH_ROWS)
 
     def flattened(self) -> "Table":
         """A row for each event of nested lists, and a column for each field of a record."""
@@ -134,9 +145,8 @@ def open_file(path: Path, options: ReadOptions, space: Workspace) -> Table | tup
         if file.read(4) == b"PAR1":
             return Table.of(space.database.read_parquet(_literal(path), hive_partitioning=False))
     text = read_text(path, options.encoding, space.scratch)
-    if options.layout != "lines" and re.match(
-        r'\s*(\[\s*)*[{\[]\s*["\]}\d]', "".join(text.head[:50])
-    ):
+    named_json = text.format in (".json", ".jsonl", ".ndjson")
+    if options.layout != "lines" and (named_json or _JSON_START.match("".join(text.head[:50]))):
         return _open_json(text, space)
     layout = find_layout(text, options)
     return (text, layout) if layout.is_lines else _open_csv(text, layout, space)
@@ -152,9 +162,9 @@ def _headerless(relation: duckdb.DuckDBPyRelation) -> Table:
 
 
 def _open_csv(text: Text, layout: Layout, space: Workspace) -> Table:
-    if any(map(str.strip, text.head[: layout.title_lines])):
+    if layout.title_rows:
         report = logger.info if layout.names else logger.warning
-        report(f"{text.source}: skipped {layout.title_lines} line(s) above the table")
+        report(f"{text.source}: skipped {layout.title_rows} row(s) above the table")
     relation = space.database.read_csv(
         _literal(text.path),
         auto_detect=False,
@@ -164,10 +174,13 @@ def _open_csv(text: Text, layout: Layout, space: Workspace) -> Table:
         quotechar='"',
         escapechar='"',
         columns={f"c{column}": "VARCHAR" for column in range(layout.width)},
+        # Not with `parallel=False`, under which an unclosed quote silently ends the file.
+        null_padding=layout.has_short_rows,
         compression="none",
         hive_partitioning=False,
     )
-    return Table(relation, layout.names) if layout.names else _headerless(relation)
+    table = Table(relation, layout.names) if layout.names else _headerless(relation)
+    return replace(table, file=DelimitedFile(text.path, layout))
 
 
 def _open_json(text: Text, space: Workspace) -> Table:

@@ -21,7 +21,7 @@ MAX_EXPANSION = 200
 _ALWAYS_UNPACKED = 64 << 20
 _HEAD_CHARACTERS = 1 << 18
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_EMPTY_ROW = re.compile(r"\n[ \t,;]+(?=\n|\Z)")
+_EMPTY_ROW = re.compile(r"\n(?:[ \t,;]+|```\w*)(?=\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,12 @@ class Text:
     """The same text in plain UTF-8."""
     head: list[str]
     """Its first lines."""
+
+    @property
+    def format(self) -> str:
+        """The suffix, less any for compression: `.csv` for `clicks.CSV.gz`."""
+        suffixes = [suffix.lower() for suffix in self.source.suffixes]
+        return next((suffix for suffix in suffixes[::-1] if suffix not in _COMPRESSIONS), "")
 
 
 def find_files(source: str | os.PathLike[str]) -> list[Path]:
@@ -61,7 +67,9 @@ def read_text(source: Path, encoding: str | None, scratch: Path) -> Text:
     if not head.strip():
         raise InputError(f"{source} is empty")
     lines = head.split("\n")
-    return Text(source, path, lines[:-1] or lines if len(head) == _HEAD_CHARACTERS else lines)
+    if len(head) == _HEAD_CHARACTERS and len(lines) > 1:
+        lines.pop()  # cut short
+    return Text(source, path, lines)
 
 
 def _encoding(sample: bytes, source: Path) -> str:
@@ -82,7 +90,7 @@ def _encoding(sample: bytes, source: Path) -> str:
 
 
 def _plain_copy(source: Path, compression: str | None, encoding: str, scratch: Path) -> Path:
-    """Unpacks, decodes, unifies line ends and blanks rows of bare separators."""
+    """Unpacks, decodes, unifies line ends and blanks rows of bare separators or code fences."""
     room = max(_ALWAYS_UNPACKED, MAX_EXPANSION * source.stat().st_size)
     descriptor, name = tempfile.mkstemp(dir=scratch)
     try:

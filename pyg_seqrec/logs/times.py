@@ -1,5 +1,8 @@
 """A column of times, however it is spelled, as microseconds since 1970 UTC."""
 
+from contextlib import suppress
+from typing import Any
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 from numpy.typing import NDArray
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs.log import SECOND, logger
+from pyg_seqrec.logs.log import SECOND, factorize, logger
 from pyg_seqrec.sequences import Ints
 
 NO_TIME = np.iinfo(np.int64).min
@@ -42,7 +45,6 @@ CREATE OR REPLACE MACRO moment_of(part, formats) AS try_cast(
         || replace(coalesce(nullif(part.second, ''), '0'), ',', '.') || part.zone
     AS TIMESTAMPTZ);
 """
-_IS_PLAIN_ISO = r"regexp_full_match(text, '\d{4}-\d\d-\d\d([T ]\d\d:\d\d:[\d.]+Z?)?')"
 
 
 def time_sql(column: int, dtype: DuckDBPyType) -> str:
@@ -57,19 +59,21 @@ def parse_times(
     """`NO_TIME` for an empty cell. A cell that holds anything but a time is an error."""
     if pa.types.is_timestamp(cells.type):
         return _filled(cells.cast(pa.int64()))
-    first = _without_blanks(cells.slice(0, 1000)).drop_null()
+    first = _without_blanks(cells[:1000].cast(pa.string())).drop_null()
     is_number = pc.match_substring_regex(first, r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$")
     is_date = pc.match_substring_regex(first, r"^\d+\.\d+\.\d+$")
     is_compact = pc.all(pc.match_substring_regex(first, _COMPACT)).as_py()
     if is_compact or (pc.mean(pc.and_not(is_number, is_date)).as_py() or 0) <= 0.5:
-        return _from_text(_without_blanks(cells), date_order, database)
+        return _from_text(_without_blanks(cells.cast(pa.string())), date_order, database)
+    if cells.type == pa.int64() and not cells.null_count:
+        return _from_numbers(np.concatenate([chunk.to_numpy() for chunk in cells.chunks]))
     return _from_numbers(parse_numbers(cells, "time"))
 
 
 def parse_numbers(cells: pa.ChunkedArray, role: str) -> NDArray[np.float64]:
     """NaN for an empty cell."""
     try:
-        return cells.cast(pa.float64()).to_numpy()
+        return cells.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowInvalid:
         cells = _without_blanks(cells)
     # Four digits before a comma rule out a thousands separator.
@@ -83,7 +87,7 @@ def parse_numbers(cells: pa.ChunkedArray, role: str) -> NDArray[np.float64]:
     return cells.cast(pa.float64()).to_numpy()
 
 
-def _from_numbers(numbers: NDArray[np.float64]) -> Ints:
+def _from_numbers(numbers: NDArray[Any]) -> Ints:
     smallest, largest = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     smallest_unit, unit = np.searchsorted(
         _EPOCH_LIMITS, [smallest, max(largest, -smallest)], "right"
@@ -96,8 +100,13 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Ints:
     if _SPREADSHEET_DAYS[0] <= smallest and largest < _SPREADSHEET_DAYS[1]:
         logger.info("times are read as a spreadsheet's day numbers")
         times = np.rint((numbers - _SPREADSHEET_DAYS[0]) * 86_400_000) * 1000
+    elif unit == 3:
+        times = numbers // 1000
     else:
-        times = numbers * (SECOND / 1000**unit)
+        out = numbers if numbers.flags.writeable else None  # saves a copy of the whole column
+        times = np.multiply(numbers, SECOND // 1000 ** int(unit), out=out)
+    if times.dtype == np.int64:
+        return times
     np.rint(times, out=times)
     times[np.isnan(times)] = NO_TIME
     return times.astype(np.int64)
@@ -107,16 +116,21 @@ def _from_text(
     cells: pa.ChunkedArray, date_order: str | None, database: duckdb.DuckDBPyConnection
 ) -> Ints:
     """Without `date_order`, dates such as 01/02/2024 must allow only one reading."""
+    for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            cells[:16].cast(iso)  # failing is slow, so fail on a few
+            return _filled(cells.cast(iso).cast(pa.int64()))
+    # Other spellings take a hundred times longer, so each is parsed once.
+    codes, texts = factorize(cells)
     database.execute(_MACROS)
-    orders = [date_order] if date_order else list(_NUMERIC_DATES)
-    unusual = f"CASE WHEN NOT {_IS_PLAIN_ISO} THEN parts_of(text) END"
     selection = ", ".join(
-        f"""epoch_us(CASE WHEN part IS NULL THEN try_cast(text AS TIMESTAMP)::TIMESTAMPTZ
-            ELSE moment_of(part, [{_NUMERIC_DATES[order]}, {_NAMED_DATES}]) END) AS "{order}" """
-        for order in orders
+        f'epoch_us(moment_of(part, [{formats}, {_NAMED_DATES}])) AS "{order}"'
+        for order, formats in _NUMERIC_DATES.items()
+        if date_order in (None, order)
     )
-    texts = database.from_arrow(pa.table({"text": cells}))
-    readings = texts.project(f"text, {unusual} AS part").project(selection).to_arrow_table().columns
+    parts = database.from_arrow(pa.table({"text": texts})).project("parts_of(text) AS part")
+    rows = pa.array(codes, mask=codes < 0)
+    readings = parts.project(selection).to_arrow_table().take(rows).columns
     best = min(readings, key=lambda reading: reading.null_count)
     if best.null_count > cells.null_count:
         row = pc.index(pc.and_(best.is_null(), cells.is_valid()), True).as_py()

@@ -1,6 +1,6 @@
 """Requests a second and latency of `pyg-seqrec serve`, on the histories of a test split.
 
-    python benchmarks/serve.py MODEL_DIR DATA [--connections 32] [--seconds 20]
+    python -m benchmarks.serve MODEL_DIR DATA [--connections 32] [--seconds 20]
 
 The server is a second process. Each connection sends its next request when the last is answered.
 """
@@ -19,8 +19,8 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import psutil
-from measure import report
 
+from benchmarks.measure import report
 from pyg_seqrec.logs import read_log, split_log
 
 CONTENT_LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)

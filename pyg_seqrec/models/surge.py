@@ -12,10 +12,11 @@ from torch_geometric.nn.inits import reset
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
-from pyg_seqrec.models.surge_histories import embed
+from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
 from pyg_seqrec.models.surge_retrieval import RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for
+from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
 from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of, top_k_of_tiles
@@ -28,8 +29,8 @@ _CATALOGUE_TILE = 8192
 class SURGE(NeuralModel):
     """Learns a graph over a history's events, and pools it into interests for each candidate.
 
-    `paper` scores every item with SURGE. `tuned` adds a cheap retrieval head: a score is the sum
-    of the two logits, and `top_k` ranks the head's shortlist by it.
+    `paper` scores every item with SURGE. `tuned` adds a cheap retrieval head: a score is a
+    weighted sum of the two logits, and `top_k` ranks the head's shortlist by it.
 
     Args:
         num_items: the size of the catalogue.
@@ -54,8 +55,9 @@ class SURGE(NeuralModel):
     ) -> None:
         super().__init__(num_items, preset, hidden_channels=hidden_channels, **settings)
         channels, has_head = self.settings.hidden_channels, self.settings.shortlist > 0
-        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head)
-        self.head = RetrievalHead(self.settings) if has_head else None
+        std = 0.02 if has_head else None  # unit vectors turn faster when they start short
+        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head, std)
+        self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None
 
     def reset_parameters(self) -> None:
@@ -69,62 +71,66 @@ class SURGE(NeuralModel):
         if self.head is None:
             return self._log_loss(batch)
         items, labels, bias = sample_candidates(batch.y, self.item_counts, self.settings.samples)
-        histories, candidates = embed(self.embedding, batch, items)
-        logits = self.head.shared_logits(histories, candidates, items).to(candidates.dtype)
-        label_logits = logits.gather(1, labels.unsqueeze(1))
-        others = (logits + bias).scatter_(1, labels.unsqueeze(1), torch.finfo(logits.dtype).min)
-        loss = F.softplus(others.logsumexp(1, keepdim=True) - label_logits).mean()
+        histories, candidates = embed(batch, self.embedding, items)
+        logits = self.head.shared_logits(histories, candidates, items, self.embedding.sparse)
+        graphs = torch.arange(len(labels), device=labels.device)
+        logits.add_(bias).index_put_((graphs, labels), -bias[labels].to(logits), accumulate=True)
+        loss = F.cross_entropy(logits, labels)
         if self.network is None or len(items) < 2:
             return loss
 
-        # With negatives drawn from the head's softmax, its logits cancel from a sampled softmax
-        # of the summed score. What is left teaches SURGE the head's errors.
+        # SURGE learns a sampled softmax of its own, on negatives that the head finds likely. It
+        # must not learn the head's errors: on training labels, which the head has partly
+        # memorised, those errors point away from what helps on new data.
         share = self.settings.rerank_share if self.training else 1.0
-        rows = torch.randperm(len(labels), device=labels.device)[: math.ceil(share * len(labels))]
-        odds = others.detach()[rows].softmax(1)
+        chosen = torch.randperm(len(labels), device=labels.device)[: math.ceil(share * len(labels))]
+        logits, labels = logits.detach()[chosen], labels[chosen].unsqueeze(1)
+        odds = logits.scatter(1, labels, -torch.inf).softmax(1).nan_to_num_(1.0)
         negatives = odds.multinomial(self.settings.negatives, replacement=True)
-        places = torch.cat([labels[rows].unsqueeze(1), negatives], dim=1)
-        scores, penalty = self.network.score(
-            histories.take(rows), places, lambda chosen: F.embedding(chosen, candidates), True
-        )
-        return loss - scores.log_softmax(1)[:, 0].mean() + penalty
+        places = torch.cat([labels, negatives], dim=1)
+        proposal = logits.gather(1, places) - F.pad(bias[negatives], (1, 0))
+        vectors = F.embedding(places, candidates)
+        scores, penalty = tiled_training_logits(self.network, histories, chosen, vectors)
+        return loss + share * (penalty - (scores - proposal).log_softmax(1)[:, 0].mean())
 
     def _log_loss(self, batch: Batch) -> Tensor:
-        """The paper's objective, with uniform negatives that are never the label."""
+        """The paper's objective."""
         assert self.network is not None
-        labels, others = batch.y.unsqueeze(1), self.num_items - 1
-        shape = len(labels), self.settings.negatives if others else 0
-        draws = torch.randint(max(others, 1), shape, device=labels.device)
-        items = torch.cat([labels, draws + (draws >= labels)], dim=1)
-        histories, candidates = embed(self.embedding, batch, items.flatten())
-        places = torch.arange(items.numel(), device=items.device).view_as(items)
-        scores, penalty = self.network.score(
-            histories, places, lambda chosen: F.embedding(chosen, candidates), True
+        items = _with_negatives(batch.y, self.num_items, self.settings.negatives)
+        histories, candidates = embed(batch, self.embedding, items.flatten())
+        everyone, vectors = (
+            torch.arange(len(items), device=items.device),
+            candidates.unflatten(0, items.shape),
         )
-        return F.binary_cross_entropy_with_logits(scores, (items == labels).to(scores)) + penalty
+        scores, penalty = tiled_training_logits(self.network, histories, everyone, vectors)
+        is_label = items == batch.y.unsqueeze(1)
+        return F.binary_cross_entropy_with_logits(scores, is_label.to(scores)) + penalty
 
     def _score(self, batch: Batch, items: Tensor) -> Tensor:
-        histories, _ = embed(self.embedding, batch)
+        histories, _ = embed(batch, self.embedding)
         items = items.expand(batch.num_graphs, -1)
-        parts = []
-        if self.head is not None:
-            parts.append(self.head.own_logits(histories, items, self._vectors))
-        if self.network is not None:
-            parts.append(self.network.score(histories, items, self._vectors)[0])
-        return torch.stack(parts).sum(0)
+        if self.head is None:
+            assert self.network is not None
+            return tiled_logits(self.network, histories, items, self._vectors)
+        logits = self.head.own_logits(histories, items, self._vectors)
+        return self._reranked(histories, logits, items)
 
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
         if self.head is None:
             catalogue = torch.arange(self.num_items, device=batch.x.device)
             tiles = (self._score(batch, items) for items in catalogue.split(_CATALOGUE_TILE))
             return top_k_of_tiles(tiles, k, item_filter)
-        histories, _ = embed(self.embedding, batch)
+        histories, _ = embed(batch, self.embedding)
         wanted = k if self.network is None else max(k, self.settings.shortlist)
         tiles = self.head.catalogue_logits(histories, self.item_table())
         logits, items = top_k_of_tiles(tiles, wanted, item_filter)
-        if self.network is not None:
-            logits += self.network.score(histories, items.clamp(min=0), self._vectors)[0]
-        return best_of(logits, items, k)
+        return best_of(self._reranked(histories, logits, items.clamp(min=0)), items, k)
+
+    def _reranked(self, histories: Histories, logits: Tensor, items: Tensor) -> Tensor:
+        if self.network is None:
+            return logits
+        own = tiled_logits(self.network, histories, items, self._vectors)
+        return logits.add(own, alpha=self.settings.rerank_weight)
 
     @torch.no_grad()
     def explain(self, batch: Batch, items: Tensor) -> Evidence:
@@ -134,8 +140,21 @@ class SURGE(NeuralModel):
         self._check_ids(items)
         if self.network is None:
             raise InputError("this model has no graph to explain: it was made with rerank=False")
-        return self.network.explain(embed(self.embedding, batch)[0], self._vectors(items))
+        histories, _ = embed(batch, self.embedding)
+        x, mask = histories.padded(torch.arange(len(items), device=items.device))
+        encoded = self.network.encode(x, mask, 1)
+        _, found = self.network(encoded, self._vectors(items).unsqueeze(1))
+        edge_index = (mask.flatten().cumsum(0) - 1)[encoded.graphs.edges()[0]]
+        cluster = None if found.assignment is None else found.assignment[:, 0].argmax(1)[mask]
+        return Evidence(found.importance[..., 0][mask], edge_index, cluster)
 
     def _vectors(self, items: Tensor) -> Tensor:
         table = self._frozen_table
         return self.embedding(items) if table is None else F.embedding(items, table)
+
+
+def _with_negatives(labels: Tensor, size: int, count: int) -> Tensor:
+    """Each label, then `count` uniform draws from the other numbers below `size`."""
+    shape = len(labels), count if size > 1 else 0
+    draws, labels = torch.randint(max(size - 1, 1), shape, device=labels.device), labels[:, None]
+    return torch.cat([labels, draws + (draws >= labels)], dim=1)

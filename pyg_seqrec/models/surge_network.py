@@ -1,6 +1,5 @@
-"""SURGE's equations from event vectors to a score, in tiles of histories and candidates."""
+"""SURGE's equations, from the vectors of events and candidates to a logit."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -9,17 +8,12 @@ from torch import Tensor
 from torch.nn import Identity, Linear, Parameter, ReLU, Sequential
 from torch_geometric.nn.inits import reset
 
-from pyg_seqrec.models.base import Evidence
-from pyg_seqrec.models.surge_histories import Histories, Lookup
+from pyg_seqrec.models.surge_fused import fused_states
 from pyg_seqrec.models.surge_settings import SurgeSettings
 from pyg_seqrec.nn import AUGRU, InterestPooling, MetricGraph
 from pyg_seqrec.nn._cluster_attention import ClusterAttention, NodeTerms, softmax_over_nodes
 from pyg_seqrec.ops.graph_products import DenseGraphs, EdgeGraphs, PoolableGraphs, SparseGraphs
 from pyg_seqrec.ops.layout import best_layout
-
-# A tile's fixed cost is about that of this many pairs of a padded event and a candidate.
-_PADDING_PER_TILE = 6000
-_CANDIDATES_PER_ENCODING = 3
 
 
 class Encoded(NamedTuple):
@@ -29,15 +23,17 @@ class Encoded(NamedTuple):
     mask: Tensor
     graphs: PoolableGraphs
     nodes: NodeTerms
-    recency: Tensor | None
+    recency: Tensor
 
 
-class Matched(NamedTuple):
-    score: Tensor
-    """`[B, C]`"""
+class Interests(NamedTuple):
+    state: Tensor | None
+    """`h_s [B, C, d]`"""
+    readout: Tensor
+    """`h_g [B, C, d]`"""
     importance: Tensor
     """`γ [B, n, C]`"""
-    assignment: Tensor | None
+    assignment: Tensor | None = None
     """`Sᵀ [B, C, m, n]`"""
 
 
@@ -80,78 +76,52 @@ class InterestNetwork(torch.nn.Module):
     def encode(self, x: Tensor, mask: Tensor, num_candidates: int) -> Encoded:
         """For event vectors `x [B, n, d]` that are zero for the padding after each history."""
         graphs = self._learn_graphs(x, mask, num_candidates)
-        placed, recency = x, None
+        placed, recency = x, x.new_zeros(*mask.shape, 1)
         if self.settings.num_positions:
             age = (mask.sum(1, keepdim=True) - mask.cumsum(1)).clamp_(max=len(self.recency) - 1)
             placed = x.addcmul(F.embedding(age, self.position), mask.unsqueeze(2))
             recency = F.embedding(age, self.recency.unsqueeze(1))
         return Encoded(x, mask, graphs, self.attention.prepare(placed, graphs), recency)
 
-    def forward(self, histories: Encoded, candidates: Tensor) -> Matched:
-        """For `candidates [B, C, d]`."""
-        fused, beta = self.attention(histories.nodes, candidates, histories.recency)
-        importance = softmax_over_nodes(beta, histories.mask)
-        fused = self.merge(fused)
-        states, assignment = [], None
-        if self.settings.clusters:
-            assignment = self.pooling.assign(fused, histories.graphs)
-            interests, shares = self.pooling.pool(assignment, fused, importance)
-            states.append(self.evolution(interests, shares))
-        readout = (importance.unsqueeze(3) * fused).sum(1)
-        features = torch.cat([*states, readout, candidates, readout * candidates], dim=2)
-        return Matched(self.predict(features).squeeze(2), importance, assignment)
+    def forward(
+        self, histories: Encoded, candidates: Tensor, fuse: bool = False
+    ) -> tuple[Tensor, Interests]:
+        """The logits `[B, C]` of `candidates [B, C, d]`, through the layers or the fused kernel."""
+        bias = histories.recency
+        if self.settings.similarity:
+            products = histories.x @ (self.settings.similarity * candidates.mT)
+            bias = bias + products
+        if fuse:
+            found = Interests(
+                *fused_states(self, histories.nodes, histories.mask, candidates, bias)
+            )
+        else:
+            found = self._interests(histories, candidates, bias)
+        features = [found.readout, candidates, found.readout * candidates]
+        if found.state is not None:
+            features.insert(0, found.state)
+        logits = self.predict(torch.cat(features, dim=2)).squeeze(2)
+        if self.settings.similarity:
+            logits = logits + (found.importance * products).sum(1)
+        return logits, found
 
-    def score(
-        self, histories: Histories, items: Tensor, vectors: Lookup, regularise: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """Scores `[B, C]` of `vectors(items)`, and the mean of the weighted regularisers."""
-        scores, penalty = histories.table.new_empty(items.shape), histories.table.new_zeros(())
-        for rows, step in self._tiles(histories.sizes, items.size(1)):
-            encoded = self.encode(*histories.take(rows).padded(), items.size(1))
-            for start in range(0, items.size(1), step):
-                tile = rows, slice(start, start + step)
-                matched = self(encoded, vectors(items[tile]))
-                scores[tile] = matched.score.to(scores.dtype)
-                if regularise:
-                    penalty = penalty + self._penalty(encoded, matched) / items.numel()
-        return scores, penalty
-
-    def explain(self, histories: Histories, candidates: Tensor) -> Evidence:
-        """For one candidate of each history, `[B, d]`."""
-        x, mask = histories.padded()
-        encoded = self.encode(x, mask, 1)
-        _, importance, assignment = self(encoded, candidates.unsqueeze(1))
-        event = mask.flatten().cumsum(0) - 1
-        cluster = None if assignment is None else assignment[:, 0].argmax(1)[mask]
-        return Evidence(importance[..., 0][mask], event[encoded.graphs.edges()[0]], cluster)
-
-    def _penalty(self, histories: Encoded, matched: Matched) -> Tensor:
+    def penalty(self, histories: Encoded, found: Interests) -> Tensor:
+        """The weighted regularisers, summed over histories and candidates."""
         settings = self.settings
         weights = [settings.link_weight, settings.entropy_weight, settings.position_weight]
-        if matched.assignment is None or not any(weights):
+        if found.assignment is None or not any(weights):
             return histories.x.new_zeros(())
-        losses = self.pooling.losses(matched.assignment, histories.graphs, histories.mask)
+        losses = self.pooling.losses(found.assignment, histories.graphs, histories.mask)
         return (losses.sum((1, 2)) * losses.new_tensor(weights)).sum()
 
-    def _tiles(self, lengths: Tensor, num_candidates: int) -> Iterator[tuple[Tensor, int]]:
-        """Groups of histories of like length, each with how many candidates to take at a time."""
-        settings = self.settings
-        width = max(
-            settings.heads * settings.hidden_channels,
-            settings.attention_channels,
-            settings.clusters,
-        )
-        budget, sizes = int(settings.tile_megabytes * 2**18), lengths.tolist()
-        order = sorted(range(len(sizes)), key=sizes.__getitem__)
-        while order:
-            rows = [order.pop()]
-            size, padding = sizes[rows[0]], 0
-            per_candidate = max(size, settings.clusters) * width
-            room = budget // max(per_candidate * num_candidates, size * size)
-            while order and len(rows) < room and padding < _PADDING_PER_TILE:
-                rows.append(order.pop())
-                padding += (size - sizes[rows[-1]]) * (num_candidates + _CANDIDATES_PER_ENCODING)
-            yield lengths.new_tensor(rows), max(budget // per_candidate, 1)
+    def _interests(self, histories: Encoded, candidates: Tensor, bias: Tensor) -> Interests:
+        fused, beta = self.attention(histories.nodes, candidates, bias)
+        fused, importance = self.merge(fused), softmax_over_nodes(beta, histories.mask)
+        if not self.settings.clusters:
+            return Interests(None, (importance.unsqueeze(3) * fused).sum(1), importance)
+        assignment = self.pooling.assign(fused, histories.graphs)
+        clusters, shares, readout = self.pooling.pool(assignment, fused, importance)
+        return Interests(self.evolution(clusters, shares), readout, importance, assignment)
 
     def _learn_graphs(self, x: Tensor, mask: Tensor, num_candidates: int) -> PoolableGraphs:
         layout = self.settings.layout

@@ -9,12 +9,14 @@ from torch.nn import Linear, Parameter
 
 from pyg_seqrec.models.surge_histories import Histories, Lookup
 from pyg_seqrec.models.surge_settings import SurgeSettings
+from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.target_scores import tiles
 
 _AGES = 50
 """Older events share the weights of the oldest."""
+# Adam moves every weight at about one speed, so these factors set how fast each part learns.
+_MIX_RATE = 0.3
 _REPEAT_RATE = 20.0
-"""Lets the repeat logit move far enough, in a short run, to rule repeats out."""
 
 
 class RetrievalHead(torch.nn.Module):
@@ -24,68 +26,76 @@ class RetrievalHead(torch.nn.Module):
     on the last event, on the recent ones and on all of them.
     """
 
-    def __init__(self, settings: SurgeSettings) -> None:
+    def __init__(self, num_items: int, settings: SurgeSettings) -> None:
         super().__init__()
         self.settings, channels = settings, settings.hidden_channels
-        self.log_weight = Parameter(torch.empty(_AGES, 3))
+        self.log_weight = Parameter(torch.empty(3, _AGES))
         self.mix = Linear(3 * channels, channels, bias=False)
         self.repeat = Parameter(torch.empty(2))
+        self.shift = Parameter(torch.empty(num_items, channels)) if settings.event_shift else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        for weight in self.parameters():
+            torch.nn.init.zeros_(weight)
         age = torch.arange(float(_AGES))
-        decays = [2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()]
-        self.log_weight.data.copy_(-torch.stack(decays, dim=1))
-        torch.nn.init.zeros_(self.mix.weight)
-        torch.nn.init.zeros_(self.repeat)
+        self.log_weight.data -= torch.stack([2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()])
 
-    def forward(self, histories: Histories) -> Tensor:
-        """`scale * u / ‖u‖ [B, d]`."""
-        age = histories.age
-        used = age >= 0
-        if self.training and self.settings.event_dropout:
-            draws = torch.rand(age.shape, device=age.device)
-            used &= (draws >= self.settings.event_dropout) | (age == 0)
-        weight = F.embedding(age.clamp(0, _AGES - 1), self.log_weight.exp()) * used.unsqueeze(2)
-        weight = F.normalize(weight, dim=1)
-        views = weight.mT @ F.embedding(histories.rows, histories.table)
-        views = F.dropout(views, self.settings.dropout, self.training)
-        u = views.sum(1) + 0.3 * self.mix(views.flatten(1))
-        return self.settings.logit_scale * F.normalize(u, dim=1)
+    def forward(self, histories: Histories, sparse: bool = False) -> Tensor:
+        """`scale * u / ‖u‖ [B, d]`. `sparse` asks for a sparse gradient of the shifts."""
+        settings, table = self.settings, histories.table
+        if self.shift is not None and histories.items is not None:
+            shift = F.embedding(histories.items, self.shift, sparse=sparse)
+            table = table.add(shift, alpha=settings.event_shift)
 
-    def shared_logits(self, histories: Histories, candidates: Tensor, items: Tensor) -> Tensor:
+        age = torch.arange(int(histories.sizes.max()), device=table.device)
+        used = age < histories.sizes.unsqueeze(1)
+        if self.training and settings.event_dropout:
+            used[:, 1:] &= (
+                torch.rand(used.shape, device=age.device)[:, 1:] >= settings.event_dropout
+            )
+        weight = self.log_weight[:, age.clamp(max=_AGES - 1)].exp() * used.unsqueeze(1)
+        rows = histories.rows[(histories.events.last.unsqueeze(1) - age).clamp_(min=0)]
+        views = F.normalize(weight, dim=2) @ F.embedding(rows, table)
+        views = F.dropout(views, settings.dropout, self.training)
+        u = views.sum(1).add(self.mix(views.flatten(1)), alpha=_MIX_RATE)
+        return settings.logit_scale * F.normalize(u, dim=1)
+
+    def repeats(self, histories: Histories) -> Repeats | None:
+        """The extra logit of each history's own items, from the age of their latest event."""
+        batch, events = histories.batch, histories.events
+        if histories.items is None:
+            return None
+        age = torch.zeros_like(batch.batch)
+        age.scatter_reduce_(0, events.node, events.age, "amin", include_self=False)
+        logits = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age))
+        return Repeats(batch.x.flatten().long(), logits, batch.batch, batch.ptr)
+
+    def shared_logits(
+        self, histories: Histories, candidates: Tensor, items: Tensor, sparse: bool
+    ) -> Tensor:
         """`[B, C]` for sorted, distinct `items [C]` with the vectors `candidates`."""
-        graph, item, bonus = self._repeats(histories)
-        place = torch.searchsorted(items, item).clamp_(max=len(items) - 1)
-        logits = self(histories) @ candidates.T
-        bonus = (bonus * (items[place] == item)).to(logits.dtype)
-        return logits.index_put_((graph, place), bonus, accumulate=True)
+        logits = (self(histories, sparse) @ candidates.T).to(candidates.dtype)
+        own = self.repeats(histories)
+        return logits if own is None else _add(logits, own.among(items))
 
     def own_logits(self, histories: Histories, items: Tensor, vectors: Lookup) -> Tensor:
         """`[B, C]` for each history's own `items [B, C]`."""
-        u = self(histories).unsqueeze(2)
-        logits = [vectors(items[:, tile]) @ u for tile in tiles(items.size(1), u.numel())]
-        graph, item, bonus = self._repeats(histories)
-        graphs = torch.arange(len(items), device=items.device).unsqueeze(1)
-        seen, asked = item * len(items) + graph, items.long() * len(items) + graphs
-        seen, order = seen.sort()
-        place = torch.searchsorted(seen, asked.contiguous()).clamp_(max=len(seen) - 1)
-        return torch.cat(logits, dim=1).squeeze(2) + bonus[order[place]] * (seen[place] == asked)
+        u, own = self(histories).unsqueeze(2), self.repeats(histories)
+        parts = [vectors(items[:, tile]) @ u for tile in tiles(items.size(1), u.numel())]
+        logits = torch.cat(parts, dim=1).squeeze(2)
+        return logits if own is None else logits + own.override(torch.zeros_like(logits), items)
 
     def catalogue_logits(self, histories: Histories, table: Tensor) -> Iterator[Tensor]:
         """The logits of all items, a tile `[B, T]` at a time."""
-        u = self(histories)
-        graph, item, bonus = self._repeats(histories)
+        u, own = self(histories), self.repeats(histories)
         for tile in tiles(len(table), len(u)):
-            inside = (item >= tile.start) & (item < tile.stop)
-            places = graph[inside], item[inside] - tile.start
-            yield (u @ table[tile].T).index_put_(places, bonus[inside], accumulate=True)
+            logits = u @ table[tile].T
+            yield logits if own is None else _add(logits, own, tile.start)
 
-    def _repeats(self, histories: Histories) -> tuple[Tensor, Tensor, Tensor]:
-        """Each pair of a history and an item in it, with a logit from its latest event's age."""
-        rows, order = histories.rows.sort(dim=1, stable=True)
-        latest = F.pad(rows[:, 1:] != rows[:, :-1], (0, 1), value=True)
-        graph, place = latest.nonzero().T
-        age = histories.age[graph, order[graph, place]].clamp(min=0)  # padding repeats the last
-        bonus = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age))
-        return graph, histories.items[rows[graph, place]], bonus
+
+def _add(logits: Tensor, own: Repeats, start: int = 0) -> Tensor:
+    """Add those of `own` that fall inside `logits`, whose first column is item `start`."""
+    inside = ((own.items >= start) & (own.items < start + logits.size(1))).nonzero().squeeze(1)
+    places = own.batch[inside], own.items[inside] - start
+    return logits.index_put_(places, own.scores.index_select(0, inside), accumulate=True)

@@ -16,6 +16,8 @@ class SurgeSettings(Settings):
     max_events: int | None = 50
     hidden_channels: int = 40
     dropout: float = 0.0
+    similarity: float = 0.0
+    """`h_j · h_t` times this is added to the query score, and its `γ`-mean to the logit."""
     num_positions: int = 0
     """Learned distances from the end, as embeddings and as a bias on the query score."""
 
@@ -38,12 +40,16 @@ class SurgeSettings(Settings):
     """How many items a retrieval head passes to SURGE; with 0 there is no head."""
     rerank: bool = True
     """`False` leaves only the retrieval head."""
+    rerank_weight: float = 0.15
+    """The weight of SURGE's logit beside the retrieval head's."""
     rerank_share: float = 1.0
     """The share of each batch that SURGE trains on. The retrieval head trains on all of it."""
     samples: int = 1024
     """Uniform negatives for each batch's sampled softmax in the retrieval head."""
     logit_scale: float = 10.0
     """The retrieval head's logit is a cosine times this."""
+    event_shift: float = 0.0
+    """The weight of a second vector that the head adds to an item where it is an event."""
     event_dropout: float = 0.0
     """The share of events, the last apart, that the retrieval head drops in training."""
 
@@ -75,8 +81,10 @@ PRESETS = {
     "paper": SurgeSettings(),
     "tuned": SurgeSettings(
         hidden_channels=64,
-        dropout=0.3,
-        event_dropout=0.2,
+        dropout=0.15,
+        event_dropout=0.1,
+        event_shift=1.0,
+        similarity=15.0,
         num_positions=50,
         attention_channels=16,
         clusters=4,

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, softmax
@@ -11,7 +12,7 @@ from torch_geometric.utils import is_sparse, softmax
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._cluster_attention import ClusterAttention
 from pyg_seqrec.nn._shapes import check_shape
-from pyg_seqrec.ops.adjacency import spmm, to_edges
+from pyg_seqrec.ops.adjacency import check_adjacency, check_nodes, spmm, to_edges
 from pyg_seqrec.ops.graph_products import Graphs
 
 
@@ -82,9 +83,7 @@ class ClusterAwareConv(MessagePassing):
 
         check_shape("batch", batch, x.size(0))
         if not torch.compiler.is_compiling() and ((batch < 0) | (batch >= len(query))).any():
-            raise InputError(
-                f"batch must hold rows of query, from 0 to {len(query) - 1}"
-            )
+            raise InputError(f"batch must hold rows of query, from 0 to {len(query) - 1}")
         # Each node is a row of its own, beside its graph's queries, so nothing is padded.
         nodes = self.attention.prepare(x.unsqueeze(1), graphs)
         out, beta = self.attention(nodes, query.index_select(0, batch))
@@ -110,12 +109,20 @@ class _Propagated(Graphs):
     def __init__(
         self, conv: ClusterAwareConv, edge_index: Adj, edge_weight: OptTensor, x: Tensor
     ) -> None:
-        self.conv, self.edge_index, self.x = conv, edge_index, x
-        self.edge_weight = None if is_sparse(edge_index) else edge_weight
+        if isinstance(edge_index, EdgeIndex):
+            edge_index = edge_index.as_tensor()
+        check_adjacency(edge_index, edge_weight, x.size(0))
+        if is_sparse(edge_index):
+            edge_weight = None
+        else:
+            check_nodes(edge_index, x.size(0))
+            edge_index = edge_index.long()
+        self.conv, self.edge_index, self.edge_weight, self.x = conv, edge_index, edge_weight, x
 
     def product(self, x: Tensor) -> Tensor:
-        rows = x.flatten(0, 1).flatten(1)
-        return self.conv._product(rows, self.edge_index, self.edge_weight).view(x.shape)
+        # bfloat16 cannot count past 256, so sums are in float32 at least.
+        rows = x.flatten(0, 1).flatten(1).to(torch.promote_types(x.dtype, torch.float32))
+        return self.conv._product(rows, self.edge_index, self.edge_weight).to(x.dtype).view(x.shape)
 
     def edges(self) -> tuple[Tensor, Tensor]:
         edge_index, weight = self.edge_index, self.edge_weight
@@ -126,4 +133,4 @@ class _Propagated(Graphs):
         weight = self.x.new_ones(edge_index.size(1)) if weight is None else weight
         if self.conv.explain:
             weight = self.conv.explain_message(weight.unsqueeze(1), self.x.size(0)).squeeze(1)
-        return edge_index.long(), weight
+        return edge_index, weight

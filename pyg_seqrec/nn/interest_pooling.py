@@ -85,7 +85,7 @@ class InterestPooling(torch.nn.Module):
             x, importance = x.unsqueeze(2), importance.unsqueeze(2)
 
         assignment = self.assign(x, graphs)
-        pooled = self.pool(assignment, x, importance)
+        pooled = self.pool(assignment, x, importance)[:2]
         losses = self.losses(assignment, graphs, mask).mean((1, 2))
         outputs = [*pooled, without_padding(assignment.permute(0, 3, 1, 2), mask)]
         return PooledInterests(*(o.squeeze(2) if one_candidate else o for o in outputs), *losses)
@@ -96,11 +96,12 @@ class InterestPooling(torch.nn.Module):
         logits = graphs.mean(logits) if self.aggr == "mean" else graphs.product(logits)
         return logits.permute(0, 2, 3, 1).softmax(2)
 
-    def pool(self, assignment: Tensor, x: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
-        """`Sᵀ x` and `Sᵀ γ`, for inputs that are zero at padding."""
-        pooled = assignment @ x.transpose(1, 2)
-        weight = (assignment * importance.mT.contiguous().unsqueeze(2)).sum(3)
-        return pooled.transpose(1, 2), weight.mT
+    def pool(self, assignment: Tensor, x: Tensor, importance: Tensor) -> tuple[Tensor, ...]:
+        """`Sᵀ x`, `Sᵀ γ` and the readout `γᵀ x`, for inputs that are zero at padding."""
+        gamma = importance.mT.contiguous().unsqueeze(2)
+        both = torch.cat([assignment, gamma], dim=2) @ x.transpose(1, 2)
+        pooled, readout = both.split(self.num_clusters, dim=2)
+        return pooled.transpose(1, 2), (assignment * gamma).sum(3).mT, readout.squeeze(2)
 
     def losses(self, assignment: Tensor, graphs: PoolableGraphs, mask: Tensor) -> Tensor:
         """`L_M`, `L_A` and `L_P` for each graph and candidate, `[3, B, C]`."""

@@ -50,7 +50,8 @@ class Graphs(ABC):
         root = root[:, :, None, None]
         if not torch.compiler.is_compiling() and logits.numel():
             low, high = map(float, logits.detach().aminmax())
-            if high - low < 0.7 * math.log(torch.finfo(logits.dtype).max):
+            # The backward pass squares `1 / (A g)`, so only part of the range is safe.
+            if high - low < math.log(torch.finfo(logits.dtype).max) / 2:
                 g = (logits - (low + high) / 2).exp().unsqueeze(-1)
                 total = self.product(g * values.unsqueeze(2))
                 return torch.addcmul(root, total, _inverse(self.product(g)))
@@ -90,7 +91,7 @@ class EdgeGraphs(PoolableGraphs):
         self.edge_index, self.edge_weight = edge_index, edge_weight
 
     def product(self, x: Tensor) -> Tensor:
-        weight = self.edge_weight.to(x.dtype).unsqueeze(1)
+        weight = self.edge_weight.unsqueeze(1)
         return _send(self.edge_index, weight, x.flatten(0, 1).flatten(1)).view(x.shape)
 
     def edges(self) -> tuple[Tensor, Tensor]:
@@ -124,14 +125,14 @@ class SparseGraphs(EdgeGraphs):
 
 def _inverse(total: Tensor) -> Tensor:
     """`1 / total`, and 1 for a node with no neighbours, whose sums are all 0."""
-    # Dividing, unlike `reciprocal`, does not square a tiny total in the backward pass.
-    return total.new_ones(()) / total.masked_fill(total == 0, 1)
+    return total.masked_fill(total == 0, 1).reciprocal()
 
 
 def _send(edge_index: Tensor, weight: Tensor, x: Tensor) -> Tensor:
     """The sum of `weight[e] * x[source of e]` at each target."""
     shape = torch.broadcast_shapes(weight.shape[1:], x.shape[1:])
-    out = x.new_zeros(x.size(0), *shape, dtype=torch.promote_types(weight.dtype, x.dtype))
+    dtype = torch.promote_types(x.dtype, torch.float32)  # bfloat16 cannot count past 256
+    out, weight = x.new_zeros(x.size(0), *shape, dtype=dtype), weight.to(dtype)
     runs = [(edge_index, weight)]
     if not torch.compiler.is_compiling():  # compiled code never stores the messages
         step = max(MESSAGES // max(shape.numel(), 1), 1)
@@ -139,13 +140,13 @@ def _send(edge_index: Tensor, weight: Tensor, x: Tensor) -> Tensor:
     for edges, factor in runs:
         messages = factor * x.index_select(0, edges[0])
         out.scatter_add_(0, edges[1].view(-1, *[1] * len(shape)).expand_as(messages), messages)
-    return out
+    return out.to(x.dtype)
 
 
 def _attend_by_edge(edge_index: Tensor, weight: Tensor, logits: Tensor, values: Tensor) -> Tensor:
     source, target = edge_index
     size, weight = logits.size(0), weight.view(-1, 1, 1)
-    logits = logits.index_select(0, source)
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32)).index_select(0, source)
     # An edge of weight 0 is no edge, so it must not set its neighbourhood's shift.
     lowest = torch.finfo(logits.dtype).min
     present = logits.detach().masked_fill(weight == 0, lowest)

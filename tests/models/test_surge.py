@@ -1,0 +1,184 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from benchmarks import plain_surge
+from pyg_seqrec import InputError
+from pyg_seqrec.models import SURGE, surge, surge_network
+from pyg_seqrec.sequences import Sequences
+from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of
+
+CATALOGUE = torch.arange(NUM_ITEMS)
+EVERYTHING = CATALOGUE.expand(len(SESSIONS), -1)
+# SURGE alone, with all that `tuned` adds to it.
+EXTRAS = {"preset": "paper", "heads": 2, "clusters": 7, "num_positions": 9, "similarity": 2.0}
+VARIANTS = {
+    "paper": {"preset": "paper"},
+    "extras": {**EXTRAS, "position_form": "scale_free", "epsilon": 0.2},
+    "ablated": {"preset": "paper", "clusters": 0, "cluster_aware": False},
+}
+
+
+def lively(**settings):
+    """Weights large enough for every part to move the score."""
+    model = SURGE(NUM_ITEMS, 6, attention_channels=4, **settings)
+    for weight in model.parameters():
+        weight.data += 0.3 * torch.randn_like(weight)
+    return model.eval()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("layout", ["dense", "edges", "csr", "torch_sparse"])
+@pytest.mark.parametrize("megabytes", [4, 0.003], ids=["one tile", "many tiles"])
+def test_the_loss_and_its_gradients_match_the_plain_form(variant, layout, megabytes, monkeypatch):
+    if layout == "torch_sparse":
+        pytest.importorskip("torch_sparse")
+    weights = {"link_weight": 0.1, "entropy_weight": 0.2, "position_weight": 0.03}
+    model = lively(**VARIANTS[variant], **weights, layout=layout, tile_megabytes=megabytes).double()
+    items = surge._with_negatives(torch.tensor(LABELS), NUM_ITEMS, 4)
+    monkeypatch.setattr(surge, "_with_negatives", lambda *_: items)
+    loss, expected = (
+        model.loss(batch_of(SESSIONS, LABELS)),
+        plain_surge.loss(model, SESSIONS, items),
+    )
+    torch.testing.assert_close(loss, expected)
+    leaves = list(model.parameters())
+    wanted = torch.autograd.grad(expected, leaves)
+    torch.testing.assert_close(torch.autograd.grad(loss, leaves), wanted)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("megabytes", [4, 0.02])
+def test_the_fused_kernel_matches_the_plain_form(variant, megabytes, monkeypatch):
+    model = lively(**VARIANTS[variant], tile_megabytes=megabytes)
+    monkeypatch.delattr(surge_network.InterestNetwork, "_interests")
+    sessions = SESSIONS if megabytes > 1 else SESSIONS[1:3]
+    items = torch.randint(NUM_ITEMS, (len(sessions), 250))
+    with torch.no_grad():
+        scores = model.score(batch_of(sessions), items)
+        expected = plain_surge.score(model, sessions, items)
+    torch.testing.assert_close(scores, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("factor", [30, 1e6])
+def test_very_large_logits_stay_right_with_and_without_the_kernel(factor):
+    model = lively(preset="paper", epsilon=0.1)
+    model.network.attention.query_score.out.weight.data *= factor
+    expected = plain_surge.score(model, SESSIONS, EVERYTHING)
+    for mode in torch.enable_grad, torch.no_grad:
+        with mode():
+            scores = model.score(batch_of(SESSIONS), CATALOGUE)
+        torch.testing.assert_close(scores, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_negatives_cover_all_items_but_the_label():
+    items = surge._with_negatives(torch.arange(4), 4, 200)
+    for label, row in enumerate(items.tolist()):
+        assert row[0] == label
+        assert set(row[1:]) == {0, 1, 2, 3} - {label}
+
+
+@pytest.mark.parametrize("preset", SURGE.PRESETS)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_every_parameter_gets_a_gradient(preset, autocast):
+    model = SURGE(NUM_ITEMS, 8, preset, heads=2, rerank_share=1.0)
+    model.observe(Sequences.from_lists(SESSIONS))
+    with torch.autocast("cpu", enabled=autocast):
+        loss = model.loss(batch_of(SESSIONS, LABELS))
+    loss.backward()
+    for name, weight in model.named_parameters():
+        assert weight.grad.isfinite().all() and weight.grad.any(), name
+
+
+@pytest.mark.parametrize("preset", SURGE.PRESETS)
+@pytest.mark.parametrize(("num_items", "history"), [(1, [0]), (3, [1] * 9), (3, [2, 0, 1])])
+@pytest.mark.parametrize("scale", [0, 1, 1e3], ids=["zero vectors", "plain", "long vectors"])
+def test_degenerate_histories_stay_finite(preset, num_items, history, scale):
+    model, batch = SURGE(num_items, 4, preset), batch_of([history], [0])
+    model.embedding.weight.data *= scale
+    model.loss(batch).backward()
+    assert all(w.grad.isfinite().all() for w in model.parameters() if w.grad is not None)
+    assert model.eval().top_k(batch, 3).scores.isfinite().all()
+
+
+def plain_head(model, history):
+    head, table = model.head, model.embedding()
+    events = (table + model.settings.event_shift * head.shift)[history[::-1]]
+    views = F.normalize(head.log_weight[:, : len(history)].exp(), dim=1) @ events
+    u = views.sum(0) + 0.3 * head.mix(views.flatten())
+    logits = model.settings.logit_scale * F.cosine_similarity(table, u[None])
+    ages = [history[::-1].index(item) if item in history else None for item in range(NUM_ITEMS)]
+    extra = [0 if age is None else head.repeat[0] + head.repeat[1] / (1 + age) for age in ages]
+    return torch.stack([logit + 20 * more for logit, more in zip(logits, extra, strict=True)])
+
+
+def test_the_heads_loss_is_a_softmax_over_its_plain_logits():
+    model = lively(rerank=False, samples=10_000).double()
+    logits = torch.stack([plain_head(model, history) for history in SESSIONS])
+    loss = model.loss(batch_of(SESSIONS, LABELS))
+    expected = F.cross_entropy(logits, torch.tensor(LABELS))
+    torch.testing.assert_close(loss, expected)
+    leaves = list(model.parameters())
+    wanted = torch.autograd.grad(expected, leaves)
+    torch.testing.assert_close(torch.autograd.grad(loss, leaves), wanted)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("k", [3, 12])
+def test_top_k_reranks_the_heads_shortlist_after_exclusions(k):
+    model, batch = lively(shortlist=8, rerank_weight=0.8), batch_of(SESSIONS)
+    head = torch.stack([plain_head(model, history) for history in SESSIONS])
+    total = head + model.settings.rerank_weight * plain_surge.score(model, SESSIONS, EVERYTHING)
+    torch.testing.assert_close(model.score(batch, CATALOGUE), total, rtol=1e-4, atol=1e-4)
+
+    exclude, allowed = torch.stack([torch.arange(len(head)), head.argmax(1)]), CATALOGUE % 4 > 0
+    head[exclude[0], exclude[1]] = head[:, ~allowed] = -torch.inf
+    shortlist = head.topk(max(k, 8)).indices
+    expected = shortlist.gather(1, total.gather(1, shortlist).topk(k).indices)
+    assert torch.equal(model.top_k(batch, k, exclude, allowed).items, expected)
+
+
+@pytest.mark.parametrize("layout", ["dense", "csr"])
+def test_explain_gives_the_plain_forms_graph_importance_and_clusters(layout):
+    model, history = lively(preset="paper", layout=layout), SESSIONS[-1]
+    evidence = model.explain(batch_of([[4, 2], history]), torch.tensor([0, 7]))
+    network, h = model.network, model.embedding(torch.tensor([history]))
+    mask = torch.ones(1, len(history), dtype=torch.bool)
+    adj = plain_surge.metric_graph(network.metric, h, mask)
+    target = model.embedding(torch.tensor([7]))
+    fused, gamma = plain_surge.fusion(network.attention, h, adj, target, mask)
+    torch.testing.assert_close(evidence.weight[2:], gamma[0])
+    clusters = plain_surge.assignment(network.pooling, fused, adj, mask)[0].argmax(1)
+    assert torch.equal(evidence.cluster[2:], clusters)
+    assert torch.equal(evidence.edge_index[:, 2:].flip(0).T - 2, adj[0].nonzero())
+
+
+def test_float_features_take_the_place_of_ids():
+    features, batch = torch.randn(NUM_ITEMS, 5), batch_of(SESSIONS)
+    model = SURGE(NUM_ITEMS, 6, features=features).eval()
+    expected = model.score(batch, CATALOGUE)
+    batch.x = features[batch.x]
+    torch.testing.assert_close(model.score(batch, CATALOGUE), expected)
+
+
+@pytest.mark.parametrize("preset", SURGE.PRESETS)
+def test_reset_parameters_forgets_training(preset):
+    model = lively(preset=preset)
+    before = [weight.clone() for weight in model.parameters()]
+    model.reset_parameters()
+    assert not any(map(torch.equal, model.parameters(), before))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"epsilon": 0}, {"epsilon": 1.5}, {"layout": "coo"}, {"heads": 0}, {"rerank": False}],
+    ids=str,
+)
+def test_a_bad_setting_is_named(settings):
+    with pytest.raises(InputError, match=f"{next(iter(settings))} must be"):
+        SURGE(NUM_ITEMS, preset="paper", **settings)
+
+
+def test_a_history_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="keep fewer events or lower epsilon"):
+        SURGE(2, 2).score(batch_of([[1] * 30_000]), torch.tensor([0]))

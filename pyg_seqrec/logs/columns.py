@@ -79,7 +79,7 @@ def is_time(cells: Sequence[str | None]) -> bool:
     return _mostly(_TIME, cells)
 
 
-def by_usual_name(role: str, names: Sequence[str], free: Sequence[int]) -> int | None:
+def _by_usual_name(role: str, names: Sequence[str], free: Sequence[int]) -> int | None:
     for group in _USUAL[role]:
         found = [column for column in free if plain_name(names[column]) in group.split()]
         if len(found) > 1:
@@ -121,7 +121,7 @@ def choose_columns(
     for role in ROLES:
         if role not in chosen and (role != "event" or options.event_types):
             free = [column for column in range(len(names)) if column not in chosen.values()]
-            column = by_usual_name(role, names, free) if has_header else guessed.get(role)
+            column = _by_usual_name(role, names, free) if has_header else guessed.get(role)
             chosen[role] = column if column in free else None
     roles = {role: column for role, column in chosen.items() if column is not None}
     if len(set(roles.values())) < len(roles):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs.columns import TITLES, by_usual_name, given_column, plain_name
+from pyg_seqrec.logs.columns import TITLES, given_column, plain_name, role_of
 from pyg_seqrec.logs.ids import MISSING, Cells, Codes, encode_ids, id_sql
 from pyg_seqrec.logs.layout import MAX_COLUMNS
 from pyg_seqrec.logs.lists import id_array
@@ -36,7 +36,7 @@ class ItemTable:
     attributes: Sequences
     """For each item, its distinct rows of `attribute_vocabulary`."""
     attribute_vocabulary: Vocabulary
-    """Text such as `genres=Comedy`."""
+    """Lower-case text such as `genres=comedy`."""
 
 
 def read_items(
@@ -140,10 +140,9 @@ def _id_column(names: list[str], given: str | int | None) -> int:
         column = given_column("item", given, names)
     else:
         plain_names = list(map(plain_name, names))
-        free = [i for i, name in enumerate(plain_names) if name not in (*TITLES, "url", "page")]
-        column = (
-            plain_names.index("id") if "id" in plain_names else by_usual_name("item", names, free)
-        )
+        usual = [name for name in plain_names if role_of(name) == "item" and name not in TITLES]
+        found = (name for name in ("itemid", "id", *usual) if name in plain_names)
+        column = next(map(plain_names.index, found), None)
     if column is None:
         raise InputError(
             f"the item table needs a header that calls one column item_id; it has {names[:20]}"
@@ -168,7 +167,7 @@ def _attributes(
     pairs, left_out = [np.zeros(0, np.int64)], {}
     labels: list[str] = []
     for name, lists in columns.items():
-        values = pc.utf8_trim_whitespace(pc.utf8_normalize(lists.flatten(), "NFKC"))
+        values = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(lists.flatten(), "NFKC")))
         filled = pc.not_equal(values, "").fill_null(False)
         owners = items[pc.list_parent_indices(lists).filter(filled).to_numpy()].astype(np.int64)
         codes, distinct = factorize(values.filter(filled))
@@ -178,7 +177,7 @@ def _attributes(
             left_out[name] = reason
         else:
             pairs.append(column_pairs)
-            labels += [f"{name}={value}" for value in distinct.to_pylist()]
+            labels += [f"{name.lower()}={value}" for value in distinct.to_pylist()]
     used = ", ".join(repr(name) for name in columns if name not in left_out) or "no column"
     reasons = "".join(f"; not {name!r} ({reason})" for name, reason in left_out.items())
     logger.info(f"{count:,} items with {len(labels):,} attributes, from {used}{reasons}")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import ValidationError
 
+from pyg_seqrec.config.checking import checked
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.logs.columns import ROLES, role_of
@@ -32,21 +32,21 @@ def read_log(source: Any, options: ReadOptions | None = None, **overrides: Any) 
         options: how to read it, where the defaults cannot tell.
         **overrides: fields of `ReadOptions`, such as `item_column="sku"`.
     """
-    options = _merged(options, overrides)
+    options = checked(ReadOptions, dict(options or {}) | overrides)
     if isinstance(source, Log):
         return source
     if isinstance(source, str | os.PathLike):
         with workspace(str(source)) as space:
             paths = find_files(source)
             if paths[0].is_dir():
-                return _checked(read_papers_split(paths[0]), options)
+                return _accepted(read_papers_split(paths[0]), options)
             opened = [open_file(path, options, space) for path in paths]
             tables = [table for table in opened if isinstance(table, Table)]
             if len(tables) == len(paths):
                 return read_events(tables, options, space.database)
             if tables:
                 raise InputError(f"{source} matches both tables and 'user item item …' lines")
-            return _checked(
+            return _accepted(
                 read_lines([text for text in opened if isinstance(text, tuple)]), options
             )
     if is_frame(source) or _is_columns(source):
@@ -57,7 +57,7 @@ def read_log(source: Any, options: ReadOptions | None = None, **overrides: Any) 
         raise InputError(
             f"expected a path, a data frame or lists of item ids, not {type(source).__name__}"
         )
-    return _checked(read_lists(source), options)
+    return _accepted(read_lists(source), options)
 
 
 def read_negatives(path: str | Path) -> Log:
@@ -77,20 +77,12 @@ def read_histories(
         yield log.take(np.arange(start, min(start + chunk, len(log)))).with_own_vocabulary()
 
 
-def _merged(options: ReadOptions | None, overrides: dict[str, Any]) -> ReadOptions:
-    try:
-        return ReadOptions(**(dict(options or {}) | overrides))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"option {problem['loc'][0]}: {problem['msg']}") from error
-
-
 def _is_columns(source: Any) -> bool:
     """A dict of columns, as against a dict of each user's items."""
     return isinstance(source, Mapping) and any(role_of(str(key)) == "item" for key in source)
 
 
-def _checked(log: Log, options: ReadOptions) -> Log:
+def _accepted(log: Log, options: ReadOptions) -> Log:
     """For sources that are sequences already."""
     if given := [name for name in _TABLE_OPTIONS if getattr(options, name)]:
         flag = "--" + given[0].replace("_", "-")

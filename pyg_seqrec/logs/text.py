@@ -20,6 +20,7 @@ MAX_EXPANSION = 200
 
 _ALWAYS_UNPACKED = 64 << 20
 _HEAD_CHARACTERS = 1 << 18
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _EMPTY_ROW = re.compile(r"\n(?:[ \t,;]+|```\w*)(?=\n|\Z)")
 
@@ -75,18 +76,19 @@ def read_text(source: Path, encoding: str | None, scratch: Path) -> Text:
 def _encoding(sample: bytes, source: Path) -> str:
     if len(sample) == SAMPLE_BYTES and b"\0" not in sample:
         sample = sample.rpartition(b"\n")[0]  # not partway through a character
-    # Ids look like noise to the library, so no amount of noise rules an encoding out.
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-    ).best()
-    if match is None or sample.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x80")):
+    # The library ranks by how much a text looks like prose, which ids do not. So no amount of
+    # noise rules an encoding out, and the strictest one that fits is taken.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    encoding = next((name for name in _ENCODINGS if name in fitting), None)
+    if encoding is None or sample.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x80")):
         raise InputError(
             f"{source} is not text in UTF-8, UTF-16 or Windows-1252: name its encoding with "
             "--encoding, save a workbook as CSV, or give the folder of a papers' split"
         )
-    if match.encoding != "utf_8":
-        logger.info(f"{source}: read as {match.encoding} (--encoding names another)")
-    return match.encoding
+    if encoding != "utf_8":
+        logger.info(f"{source}: read as {encoding} (--encoding names another)")
+    return encoding
 
 
 def _plain_copy(source: Path, compression: str | None, encoding: str, scratch: Path) -> Path:

@@ -63,7 +63,9 @@ def test_usual_encodings_need_no_option(save, encoding):
     assert read_log(save(CLEAN, encoding=encoding)).to_lists() == EXPECTED
 
 
-@pytest.mark.parametrize("item", ["é", "Ã©tÃ", "商品", "👨‍💻", "µ№㎡", "ÀÉÎÕÜ"])
+@pytest.mark.parametrize(
+    "item", ["é", "cafз", "caf用", "A€é", "Ã©tÃ", "商品", "👨‍💻", "µ№㎡", "ÀÉÎÕÜ"]
+)
 def test_valid_utf8_is_never_taken_for_another_encoding(save, item):
     assert read_log(save(f"user,item\nu,{item}\nu,b\n")).to_lists() == [[item, "b"]]
 

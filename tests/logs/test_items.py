@@ -14,7 +14,7 @@ def attributes_of(table):
 
 
 def test_a_table_with_titles_and_lists(save):
-    table = read_items(save('movieId,Title,genres\n007,"Up, Up",b|a|b\n7,,\n8,Heat, a\n'))
+    table = read_items(save('movieId,Title,Genres\n007,"Up, Up",b|A|b\n7,,\n8,Heat, a\n'))
     assert table.titles.to_pylist() == ["Up, Up", None, "Heat"]
     assert attributes_of(table) == {"007": ["genres=a", "genres=b"], "7": [], "8": ["genres=a"]}
 

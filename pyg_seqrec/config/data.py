@@ -37,7 +37,7 @@ class ReadOptions(BaseModel):
     date_order: Literal["day-first", "month-first"] | None = Field(
         default=None, description="How to read dates such as 01/02/2024."
     )
-    layout: Literal["auto", "table", "lines"] = Field(
+    file_layout: Literal["auto", "table", "lines"] = Field(
         default="auto",
         description="A text file holds an event a row (table) or 'user item item' lines.",
     )

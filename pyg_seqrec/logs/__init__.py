@@ -6,14 +6,13 @@ from pyg_seqrec.logs.log import Log
 from pyg_seqrec.logs.read import read_histories, read_log, read_negatives
 from pyg_seqrec.logs.split import Cases, Split, split_log, whole_log
 from pyg_seqrec.logs.summary import summarize
-from pyg_seqrec.logs.writer import RecommendationWriter
+from pyg_seqrec.logs.writer import write_tables
 
 __all__ = [
     "Cases",
     "ItemTable",
     "Learned",
     "Log",
-    "RecommendationWriter",
     "Split",
     "read_histories",
     "read_items",
@@ -22,4 +21,5 @@ __all__ = [
     "split_log",
     "summarize",
     "whole_log",
+    "write_tables",
 ]

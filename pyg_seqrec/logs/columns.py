@@ -131,7 +131,7 @@ def choose_columns(
     if given["item"] is None and _mostly(_ID_LIST, sample[roles["item"]], 0.5):
         raise InputError(
             f"column {names[roles['item']]!r} seems to hold several items in a cell: for a user "
-            "and then items on each line give --layout lines, or confirm it with --item-column"
+            "and then items on each line give --file-layout lines, or confirm it with --item-column"
         )
     return roles
 
@@ -168,7 +168,7 @@ def _require(roles: Roles, names: Sequence[str], sample: Sample, options: ReadOp
         shown = (_shortened(" | ".join(cell or "" for cell in row), 200) for row in rows)
         raise InputError(
             f"cannot tell which columns to use: give {' and '.join(flags)}, by name or by position "
-            "from 1 (or --layout lines for 'user item item …' lines). The first rows:\n  "
+            "from 1 (or --file-layout lines for 'user item item …' lines). The first rows:\n  "
             + "\n  ".join(shown)
         )
 

@@ -52,7 +52,9 @@ def read_items(
     if isinstance(source, ItemTable):
         return source
     header = None if str(item_column).isdigit() else True
-    options = ReadOptions(layout="table", header=header, item_column=item_column, encoding=encoding)
+    options = ReadOptions(
+        file_layout="table", header=header, item_column=item_column, encoding=encoding
+    )
     with workspace(str(source) if isinstance(source, str | os.PathLike) else "the items") as space:
         table = _open(source, options, space)
         plain_names = list(map(plain_name, table.names))

@@ -43,13 +43,17 @@ class _Row:
 
 def find_layout(text: Text, options: ReadOptions) -> Layout:
     separator, rows = _best_separator(text.head)
-    if options.layout == "lines" or not rows:
+    if options.file_layout == "lines" or not rows:
         return Layout(separator, is_lines=True)
     width, share = _usual_width(rows)
     header = None if options.header is False else _named_header(rows, options)
     if header and separator == " " and (len(header.cells) != width or share < 0.9):
         header = None  # a title, or items that are spelled like columns
-    if header is None and options.layout == "auto" and _is_lines(text, separator, rows, options):
+    if (
+        header is None
+        and options.file_layout == "auto"
+        and _is_lines(text, separator, rows, options)
+    ):
         return Layout(separator, is_lines=True)
     full_rows = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
     first = header or (full_rows or rows)[0]
@@ -140,6 +144,6 @@ def _is_lines(text: Text, separator: str, rows: list[_Row], options: ReadOptions
     if users_repeat and width > 2:
         raise InputError(
             f"{text.source} could hold an event a row or 'user item item …' lines: "
-            "say which with --layout table or --layout lines"
+            "say which with --file-layout table or --file-layout lines"
         )
     return not users_repeat

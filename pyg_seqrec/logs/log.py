@@ -87,7 +87,10 @@ class Log:
     def with_own_vocabulary(self) -> Self:
         """The same log, its vocabulary cut to the items that occur, most frequent first."""
         counts = np.bincount(self.sequences.items, minlength=len(self.vocabulary))
-        used = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        # Equal counts go by first event here, so that events left out cannot move a row.
+        first = np.zeros_like(counts)
+        first[self.sequences.items[::-1]] = np.arange(len(self.sequences.items))[::-1]
+        used = np.lexsort((first, -counts))[: np.count_nonzero(counts)]
         new_row = np.empty_like(counts)
         new_row[used] = np.arange(len(used))
         sequences = Sequences(new_row[self.sequences.items], self.sequences.offsets)

@@ -62,7 +62,7 @@ def read_log(source: Any, options: ReadOptions | None = None, **overrides: Any) 
 
 def read_negatives(path: str | Path) -> Log:
     """A line for each user: the user, then the items to rank that user's label against."""
-    return read_log(path, layout="lines")
+    return read_log(path, file_layout="lines")
 
 
 def read_histories(

@@ -146,7 +146,9 @@ def open_file(path: Path, options: ReadOptions, space: Workspace) -> Table | tup
             return Table.of(space.database.read_parquet(_literal(path), hive_partitioning=False))
     text = read_text(path, options.encoding, space.scratch)
     named_json = text.format in (".json", ".jsonl", ".ndjson")
-    if options.layout != "lines" and (named_json or _JSON_START.match("".join(text.head[:50]))):
+    if options.file_layout != "lines" and (
+        named_json or _JSON_START.match("".join(text.head[:50]))
+    ):
         return _open_json(text, space)
     layout = find_layout(text, options)
     return (text, layout) if layout.is_lines else _open_csv(text, layout, space)

@@ -1,70 +1,39 @@
 """Streaming recommendations to a file."""
 
 import os
-import secrets
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from pyg_seqrec.atomic import atomic_write
 from pyg_seqrec.errors import InputError
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
-class RecommendationWriter:
-    """Writes Arrow tables to one `.csv` or `.parquet` file, which appears only once complete."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        if self.path.suffix.lower() not in (".csv", ".parquet"):
-            raise InputError(f"the output file must end in .csv or .parquet, got {self.path}")
-        if self.path.is_dir():
-            raise InputError(f"{self.path} is a folder")
-        self._is_csv = self.path.suffix.lower() == ".csv"
-        self._partial = self.path.with_name(f".{secrets.token_hex(8)}.partial")
-        self._open = ExitStack()
-        self._writer: Any = None
-
-    def __enter__(self) -> Self:
-        try:
-            self._file = self._open.enter_context(self._partial.open("xb"))
-        except OSError as error:
-            raise self._failure(error) from error
-        return self
-
-    def write(self, table: pa.Table) -> None:
-        if self._is_csv:
-            table = pa.table(list(map(_defused, table.columns)), table.column_names)
-        try:
-            if self._writer is None:
-                writer = pyarrow.csv.CSVWriter if self._is_csv else pyarrow.parquet.ParquetWriter
-                self._writer = self._open.enter_context(writer(self._file, table.schema))
-            self._writer.write_table(table)
-        except OSError as error:
-            raise self._failure(error) from error
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        try:
-            if error_type is None:
-                if self._writer is None:
-                    self.write(pa.table({}))
-                self._open.close()
-                self._partial.replace(self.path)
-        except OSError as error:
-            raise self._failure(error) from error
-        finally:
-            with suppress(OSError):  # the first error is the one to report
-                self._open.close()
-            self._partial.unlink(missing_ok=True)
-
-    def _failure(self, error: OSError) -> InputError:
-        return InputError(f"cannot write {self.path}: {error.strerror or error}")
+def write_tables(path: str | os.PathLike[str], tables: Iterable[pa.Table]) -> None:
+    """Writes tables of one schema to a `.csv` or `.parquet` file, which appears once complete."""
+    path = Path(path)
+    is_csv = path.suffix.lower() == ".csv"
+    if not is_csv and path.suffix.lower() != ".parquet":
+        raise InputError(f"the output file must end in .csv or .parquet, got {path}")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder")
+    if is_csv:
+        tables = (pa.table(list(map(_defused, t.columns)), t.column_names) for t in tables)
+    kind = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
+    with atomic_write(path) as file:
+        parts = iter(tables)
+        first = next(parts, pa.table({}))
+        with kind(file, first.schema) as writer:
+            for table in chain([first], parts):
+                writer.write_table(table)
 
 
 def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from pyg_seqrec.models.base import NextItemModel, Settings
-from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of
+from pyg_seqrec.ops.ranking import NO_ITEM, ItemFilter, TopK, best_of
 
 
 class Popular(NextItemModel):
@@ -29,14 +29,16 @@ def popularity(item_counts: Tensor) -> Tensor:
 
 def most_popular(item_counts: Tensor, num_graphs: int, k: int, item_filter: ItemFilter) -> TopK:
     """The top-k by popularity, looking only as far down as exclusions can push it."""
-    scores = ItemFilter(allowed=item_filter.allowed).mask_(popularity(item_counts)[None])[0]
-    exclude = item_filter.exclude
+    size, (exclude, allowed) = len(item_counts), item_filter
+    # Distinct keys put equal counts in one order, whatever the batch.
+    keys = (item_counts * size - torch.arange(size, device=item_counts.device)).double()
+    keys = ItemFilter(allowed=allowed).mask_(keys[None])[0]
     depth = k + (0 if exclude is None else int(exclude[0].bincount(minlength=1).max()))
-    # A stable sort, so that equal counts come in one order whatever the depth.
-    items = scores.argsort(descending=True, stable=True)[:depth]
-    scores = scores[items].repeat(num_graphs, 1)
+    keys, items = keys.topk(min(depth, size))
+    keys = keys.repeat(num_graphs, 1)
     if exclude is not None:
         place = torch.full_like(item_counts, len(items))
         place[items] = torch.arange(len(items), device=items.device)
-        ItemFilter(torch.stack([exclude[0], place[exclude[1]]])).mask_(scores)
-    return best_of(scores, items.expand_as(scores), k)
+        ItemFilter(torch.stack([exclude[0], place[exclude[1]]])).mask_(keys)
+    items = best_of(keys, items.expand_as(keys), k).items
+    return TopK(popularity(item_counts)[items].masked_fill_(items == NO_ITEM, -torch.inf), items)

@@ -12,6 +12,7 @@ from pyg_seqrec.ops.target_scores import Queries, score_tiles, tiles
 from pyg_seqrec.sequences import Ints
 
 _STRETCH = 64
+_FEW_ROWS = 16  # up to here, BLAS spends longer repacking the table than multiplying
 
 
 @torch.no_grad()
@@ -29,17 +30,38 @@ def target_top_k(
     """
     if not has_kernels(table):
         return top_k_of_tiles(score_tiles(queries, table, tile_size), k, item_filter)
-    table, keys = table.contiguous(), queries.keys.contiguous()
+    table, values, keys = table.contiguous(), queries.values.contiguous(), queries.keys.contiguous()
     barred = barred_of(item_filter, queries.num_graphs)
     heaps = empty_heaps(queries.num_graphs, k)
     for tile in tiles(len(table), len(keys), tile_size):
         products = scratch(len(keys), tile.stop - tile.start)
-        torch.mm(queries.values, table[tile].T, out=products)
+        if len(values) <= _FEW_ROWS:
+            launch(_multiply_few, values, table[tile], products)
+        else:
+            torch.mm(values, table[tile].T, out=products)
         launch(
             _scan_tile,
             *(products, keys, queries.log_counts, queries.ptr, table, tile.start, barred, *heaps),
         )
     return sorted_heaps(*heaps)
+
+
+@kernel(parallel=True)
+def _multiply_few(threads: int, rows: Floats, table: Floats, out: Floats) -> None:
+    """`rows @ table.T` in one pass over the table, four rows at a time."""
+    last = len(rows) - 1
+    for column in numba.prange(len(table)):
+        for a in range(0, len(rows), 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            sum_a = sum_b = sum_c = sum_d = np.float32(0)
+            for channel in range(table.shape[1]):
+                entry = table[column, channel]
+                sum_a += entry * rows[a, channel]
+                sum_b += entry * rows[b, channel]
+                sum_c += entry * rows[c, channel]
+                sum_d += entry * rows[d, channel]
+            out[a, column], out[b, column] = sum_a, sum_b
+            out[c, column], out[d, column] = sum_c, sum_d
 
 
 @kernel

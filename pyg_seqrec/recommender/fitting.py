@@ -51,6 +51,8 @@ def prepare(
     if items is not None:
         catalogue = catalogue.with_table(items, use_attributes=issubclass(kind, NeuralModel))
     sequences = catalogue.encode(train)
+    if train.times is not None:  # oldest first, which is how kNN tells what is recent
+        sequences = sequences.take(train.times[sequences.offsets[1:] - 1].argsort(kind="stable"))
     profile = sequences.profile()
     log.info(
         f"training {name} on {profile.examples:,} examples of {len(catalogue.vocabulary):,} items"
@@ -86,9 +88,11 @@ def _excludes_seen(options: TrainOptions, profile: Profile, earlier: Fitted | No
 
 def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
     """Copy the earlier weights over the first rows of the new ones."""
-    state, grows = model.state_dict(), ("item_counts", "embedding.")
+    state = model.state_dict()
     for name, old in earlier.state_dict().items():
-        if name.startswith(grows) and name in state and old.shape[1:] == state[name].shape[1:]:
+        grows = name.startswith("embedding.") or old.shape[:1] == (earlier.num_items,)
+        new = state.get(name)
+        if grows and new is not None and old.shape[1:] == new.shape[1:] and len(old) <= len(new):
             state[name][: len(old)] = old
         else:
             state[name] = old

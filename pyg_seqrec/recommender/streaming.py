@@ -1,12 +1,15 @@
 """Recommending for every sequence of a large file."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from pyg_seqrec.config.checking import checked
 from pyg_seqrec.config.data import ReadOptions
-from pyg_seqrec.logs import RecommendationWriter, read_histories
+from pyg_seqrec.logs import read_histories, write_tables
 from pyg_seqrec.recommender.recommender import Recommender
 
 _ROWS_AT_A_TIME = 1_000_000
@@ -23,10 +26,13 @@ def recommend_file(
     """Write `recommend_batch` of `source` to CSV or Parquet, a part at a time. Returns counts."""
     chunk = max(_ROWS_AT_A_TIME // min(max(k, 10), recommender.model.num_items), 1)
     counts: Counter[str] = Counter()
-    with RecommendationWriter(target) as writer:
+
+    def tables() -> Iterator[pa.Table]:
         for part in read_histories(source, checked(ReadOptions, read_options), chunk):
             table = recommender.recommend_batch(part, k, **filters)
             notes = {name.decode(): int(count) for name, count in table.schema.metadata.items()}
             counts.update(histories=len(part), rows=len(table), **notes)
-            writer.write(table.replace_schema_metadata())
+            yield table.replace_schema_metadata()
+
+    write_tables(target, tables())
     return dict(counts)

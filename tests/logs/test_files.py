@@ -143,7 +143,7 @@ def test_users_text_is_never_sql(save):
         ('{"user": 1, "item": 2}\n{"user": 1, "it', "log.jsonl", "Malformed JSON"),
         ('{"user": 1, "item": ' + "[" * 100_000 + "]" * 100_000 + "}", "log.jsonl", "depth"),
         ("user,item\n1,2\nuser,item\n1,3\n", "log.csv", "header occurs again"),
-        ("user,items\n1,2 3 4\n2,5 6\n", "log.csv", "--layout lines"),
+        ("user,items\n1,2 3 4\n2,5 6\n", "log.csv", "--file-layout lines"),
         (b"PK\3\4\x14\0", "log.xlsx", "workbook"),
         (b"PAR1 cut short", "log.parquet", "cannot read"),
         ("user,item" + ",x" * 1000 + "\n1,2" + ",0" * 1000, "log.csv", "1,000 columns"),

@@ -78,9 +78,9 @@ def test_a_user_and_an_item_on_each_line(save):
 
 def test_lines_that_could_be_a_table_need_the_layout(save):
     path = save("1 5 3\n1 6 4\n2 5 1\n2 7 5\n")
-    with pytest.raises(InputError, match="--layout"):
+    with pytest.raises(InputError, match="--file-layout"):
         read_log(path)
-    assert len(read_log(path, layout="lines")) == 4
+    assert len(read_log(path, file_layout="lines")) == 4
     assert len(read_log(path, user_column=1, item_column=2)) == 2
 
 

@@ -5,16 +5,14 @@ import pyarrow.parquet
 import pytest
 
 from pyg_seqrec import InputError
-from pyg_seqrec.logs import RecommendationWriter
+from pyg_seqrec.logs import write_tables
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
 ORDINARY = ["007", "-5", "a-b", "x=1", 'say "hi", twice', "é\nb"]
 
 
 def write(path, *lists):
-    with RecommendationWriter(path) as writer:
-        for items in lists:
-            writer.write(pa.table({"item": items, "score": [-0.5] * len(items)}))
+    write_tables(path, (pa.table({"item": ids, "score": [-0.5] * len(ids)}) for ids in lists))
 
 
 def test_csv_keeps_formulas_as_text_and_other_ids_unchanged(tmp_path):
@@ -33,10 +31,13 @@ def test_parquet_is_exact(tmp_path):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_an_interruption_leaves_the_old_file(save, tmp_path, name):
-    path = save("old", name)
-    with pytest.raises(KeyboardInterrupt), RecommendationWriter(path) as writer:
-        writer.write(pa.table({"item": ["a"]}))
+    def interrupted():
+        yield pa.table({"item": ["a"]})
         raise KeyboardInterrupt
+
+    path = save("old", name)
+    with pytest.raises(KeyboardInterrupt):
+        write_tables(path, interrupted())
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "old"
 

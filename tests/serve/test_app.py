@@ -40,10 +40,7 @@ def app(trained):
     return create_app(trained("tagnn"))
 
 
-_TIES = pytest.mark.xfail(reason="with exclude_seen, equal counts are ordered by the batch")
-
-
-@pytest.mark.parametrize("name", ["tagnn", "surge", "knn", pytest.param("popular", marks=_TIES)])
+@pytest.mark.parametrize("name", ["tagnn", "surge", "knn", "popular"])
 def test_batched_answers_equal_lone_ones(trained, titles, name, monkeypatch):
     recommender = trained(name)
     app = create_app(recommender)

@@ -54,7 +54,12 @@ class Inputs:
         graphs = self._graphs(layout, edge_index, weights.requires_grad_())
         x = self.x.detach().view(self.case.histories, self.case.events, -1)
         x = x.repeat(1, 1, self.case.candidates).requires_grad_()
-        product = partial(graphs.product, x)
+
+        def product():
+            if layout == "torch_sparse":  # its own kernel, which the model does not use
+                return (graphs.adj_t @ x.flatten(0, 1)).view(x.shape)
+            return graphs.product(x)
+
         return Work(product, product, [x, weights], lambda out: [out, x.grad])
 
     def model(self, layout):

@@ -10,7 +10,14 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch_geometric.typing import WITH_TORCH_SPARSE, Adj, OptTensor, SparseTensor
+from torch_geometric.typing import (
+    WITH_TORCH_SCATTER,
+    WITH_TORCH_SPARSE,
+    Adj,
+    OptTensor,
+    SparseTensor,
+    torch_scatter,
+)
 from torch_geometric.utils import is_sparse
 
 from pyg_seqrec.errors import InputError
@@ -18,6 +25,8 @@ from pyg_seqrec.ops.csr_product import csr_product
 
 SparseLayout = Literal["coo", "csr", "torch_sparse"]
 _INDEX_TYPES = torch.int64, torch.int32
+# Up to this many entries, torch-scatter sums rows faster than `csr_product`.
+_SEGMENT_ENTRIES = 2**16
 
 
 def check_adjacency(edge_index: Adj, edge_weight: OptTensor, num_nodes: int) -> None:
@@ -93,8 +102,13 @@ def transpose(adj_t: Adj) -> Adj:
 
 def degree(adj_t: Adj, dtype: torch.dtype = torch.float32) -> Tensor:
     """The total weight `[n]` of the edges into each node."""
-    ones = torch.ones(adj_t.size(1), 1, dtype=dtype, device=_csr(adj_t)[0].device)
-    return spmm(adj_t, ones).squeeze(1)
+    rowptr, col, value = _csr(adj_t)
+    if value is None:
+        return rowptr.diff().to(dtype)
+    if WITH_TORCH_SCATTER and len(value) <= _SEGMENT_ENTRIES:
+        return torch_scatter.segment_csr(value.to(dtype), rowptr)
+    ones = value.new_ones(adj_t.size(1), 1, dtype=dtype)
+    return csr_product(rowptr, col, value, ones).squeeze(1)
 
 
 def spmm(adj_t: Adj, x: Tensor) -> Tensor:

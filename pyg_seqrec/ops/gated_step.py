@@ -23,8 +23,8 @@ from pyg_seqrec.sequences import Ints
 
 # Up to this many multiplications, NumPy's BLAS starts sooner than torch's and wakes no threads.
 _SMALL_PRODUCT = 2**18
-# Up to this many values, starting threads takes longer than the gates.
-_SMALL_INPUT = 2**12
+# Up to this many values, threads save too little to start them, or to compile for them.
+_SMALL_INPUT = 2**16
 
 
 class Neighbours(NamedTuple):

@@ -87,7 +87,7 @@ def test_every_adjacency_type_gives_the_equations(kind, weights, fuse):
     assert_same_with_gradients(out, naive(conv, x, edge_index, weight), inputs)
 
 
-@pytest.mark.parametrize(("nodes", "channels"), [(2, 1), (90, 5), (60, 70), (700, 33)])
+@pytest.mark.parametrize(("nodes", "channels"), [(2, 1), (90, 5), (60, 70), (700, 99)])
 def test_both_orders_and_sizes_of_the_fused_products(nodes, channels):
     x, edge_index, weight = random_graph(nodes, channels)
     conv = SessionGGNNConv(channels)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch_geometric.typing import WITH_TORCH_SPARSE
+from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 from torch_geometric.utils import to_torch_coo_tensor, to_torch_csc_tensor, to_torch_csr_tensor
 
 from pyg_seqrec import InputError
@@ -54,6 +54,14 @@ def test_adjacencies_made_by_pyg(convert):
     weight, x = torch.rand(6), torch.randn(5, 3)
     adj_t = convert(EDGES.flip(0), weight, size=(5, 5))
     torch.testing.assert_close(spmm(adj_t, x), dense(EDGES, weight) @ x)
+
+
+@needs_sparse
+def test_a_sparse_tensor_without_values_counts_each_edge_once():
+    adj_t, x = SparseTensor.from_edge_index(EDGES.flip(0), sparse_sizes=(5, 5)), torch.randn(5, 3)
+    a = dense(EDGES, torch.ones(6))
+    torch.testing.assert_close(spmm(adj_t, x), a @ x)
+    torch.testing.assert_close(degree(transpose(adj_t)), a.sum(0))
 
 
 def test_csr_values_learn_through_torchs_own_operations():

@@ -15,7 +15,7 @@ from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
 from pyg_seqrec.models.surge_retrieval import RetrievalHead
-from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for
+from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
 from pyg_seqrec.nn._shapes import check_shape
@@ -64,8 +64,12 @@ class SURGE(NeuralModel):
         for layer in self.children():
             reset(layer)
 
+    @classmethod
+    def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
+        return tuned_for(profile) if preset == "tuned" else {}
+
     def recipe(self, profile: Profile) -> Recipe:
-        return recipe_for(self.preset, profile)
+        return recipe_for(self.preset, profile, self.num_items)
 
     def _loss(self, batch: Batch) -> Tensor:
         if self.head is None:
@@ -79,9 +83,9 @@ class SURGE(NeuralModel):
         if self.network is None or len(items) < 2:
             return loss
 
-        # SURGE learns a sampled softmax of its own, on negatives that the head finds likely. It
-        # must not learn the head's errors: on training labels, which the head has partly
-        # memorised, those errors point away from what helps on new data.
+        # SURGE learns a sampled softmax on negatives that the head finds likely. With the whole
+        # correction for that it would copy the head. With none it would learn the head's errors on
+        # labels that the head has partly memorised, which mislead. Half validates best.
         share = self.settings.rerank_share if self.training else 1.0
         chosen = torch.randperm(len(labels), device=labels.device)[: math.ceil(share * len(labels))]
         logits, labels = logits.detach()[chosen], labels[chosen].unsqueeze(1)
@@ -91,17 +95,15 @@ class SURGE(NeuralModel):
         proposal = logits.gather(1, places) - F.pad(bias[negatives], (1, 0))
         vectors = F.embedding(places, candidates)
         scores, penalty = tiled_training_logits(self.network, histories, chosen, vectors)
-        return loss + share * (penalty - (scores - proposal).log_softmax(1)[:, 0].mean())
+        return loss + share * (penalty - (scores - proposal / 2).log_softmax(1)[:, 0].mean())
 
     def _log_loss(self, batch: Batch) -> Tensor:
         """The paper's objective."""
         assert self.network is not None
         items = _with_negatives(batch.y, self.num_items, self.settings.negatives)
         histories, candidates = embed(batch, self.embedding, items.flatten())
-        everyone, vectors = (
-            torch.arange(len(items), device=items.device),
-            candidates.unflatten(0, items.shape),
-        )
+        everyone = torch.arange(len(items), device=items.device)
+        vectors = candidates.unflatten(0, items.shape)
         scores, penalty = tiled_training_logits(self.network, histories, everyone, vectors)
         is_label = items == batch.y.unsqueeze(1)
         return F.binary_cross_entropy_with_logits(scores, is_label.to(scores)) + penalty
@@ -118,8 +120,8 @@ class SURGE(NeuralModel):
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
         if self.head is None:
             catalogue = torch.arange(self.num_items, device=batch.x.device)
-            tiles = (self._score(batch, items) for items in catalogue.split(_CATALOGUE_TILE))
-            return top_k_of_tiles(tiles, k, item_filter)
+            scores = (self._score(batch, items) for items in catalogue.split(_CATALOGUE_TILE))
+            return top_k_of_tiles(scores, k, item_filter)
         histories, _ = embed(batch, self.embedding)
         wanted = k if self.network is None else max(k, self.settings.shortlist)
         tiles = self.head.catalogue_logits(histories, self.item_table())

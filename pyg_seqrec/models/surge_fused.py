@@ -27,7 +27,7 @@ def can_fuse(settings: SurgeSettings, histories: Histories, num_candidates: int)
         and not torch.is_grad_enabled()
         and has_kernels(histories.table)
         and num_candidates >= WIDTH // 2
-        and rows * int(histories.sizes.max()) * WIDTH <= settings.tile_megabytes * 2**20
+        and rows * int(histories.sizes.max()) * WIDTH <= settings.tile_megabytes * 2**21
     )
 
 
@@ -42,12 +42,12 @@ def fused_states(
     settings, size, count = network.settings, mask.size(1), candidates.size(1)
     targets = _in_lanes(candidates.mT)
     gamma = _in_lanes((bias * mask.unsqueeze(2)).expand(-1, -1, count))
-    states = torch.empty(*targets.shape[:2], 2, *targets.shape[2:])
+    states = targets.new_empty(*targets.shape[:2], 2, *targets.shape[2:])
 
     threads, d = torch.get_num_threads(), settings.hidden_channels
     rows = scratch_rows(d, settings.heads, settings.clusters)
-    by_node = torch.empty(threads, rows, size | 1, WIDTH)  # an odd stride spreads over cache sets
-    by_channel = torch.empty(
+    by_node = targets.new_empty(threads, rows, size | 1, WIDTH)  # odd strides suit the cache
+    by_channel = targets.new_empty(
         threads, 3 + BLOCK, max(3 * d, settings.attention_channels, BLOCK), WIDTH
     )
     arguments = _weights(network), _nodes(network, terms, mask), targets, gamma, states
@@ -67,9 +67,10 @@ def _in_lanes(x: Tensor) -> Tensor:
 
 
 def _weights(network: "InterestNetwork") -> Weights:
-    score, settings, absent = network.attention.query_score, network.settings, torch.empty(0, 0)
+    score, settings = network.attention.query_score, network.settings
+    absent = score.out.weight.new_empty(0, 0)
     _, of_candidate, of_product = score.hidden.weight.chunk(3, dim=1)
-    merge = network.merge.weight if settings.heads > 1 else absent
+    merge: Any = network.merge.weight if settings.heads > 1 else absent
     pooling: list[Any] = [absent, absent, absent, absent.flatten(), absent.flatten()]
     if settings.clusters:
         pooling = [network.pooling.lin.weight, *network.evolution.parameters()]
@@ -82,9 +83,9 @@ def _nodes(network: "InterestNetwork", terms: NodeTerms, mask: Tensor) -> Nodes:
     alpha = terms.cluster_score.squeeze(2).expand(-1, -1, network.settings.heads)
     source, target = terms.graphs.edges()[0].numpy()
     rowptr = np.searchsorted(target, np.arange(mask.numel() + 1))
-    floats = map(_array, [terms.x, terms.keys, key_terms, terms.values, alpha, mask.sum(1)])
+    arrays = [*map(_array, [terms.x, terms.keys, key_terms, terms.values, alpha, mask.sum(1)])]
     # Unsigned indices spare numba its check for negative ones.
-    return Nodes(*floats, rowptr.astype(np.uint32), (source % mask.size(1)).astype(np.uint32))
+    return Nodes(*arrays, *(index.astype(np.uint32) for index in (rowptr, source % mask.size(1))))
 
 
 def _array(tensor: Tensor) -> Any:

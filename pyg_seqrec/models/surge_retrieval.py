@@ -38,7 +38,7 @@ class RetrievalHead(torch.nn.Module):
     def reset_parameters(self) -> None:
         for weight in self.parameters():
             torch.nn.init.zeros_(weight)
-        age = torch.arange(float(_AGES))
+        age = torch.arange(float(_AGES), device=self.repeat.device)
         self.log_weight.data -= torch.stack([2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()])
 
     def forward(self, histories: Histories, sparse: bool = False) -> Tensor:

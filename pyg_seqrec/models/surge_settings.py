@@ -1,7 +1,8 @@
 """The settings, presets and training recipes of SURGE."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Recipe, Settings
@@ -40,7 +41,7 @@ class SurgeSettings(Settings):
     """How many items a retrieval head passes to SURGE; with 0 there is no head."""
     rerank: bool = True
     """`False` leaves only the retrieval head."""
-    rerank_weight: float = 0.15
+    rerank_weight: float = 0.2
     """The weight of SURGE's logit beside the retrieval head's."""
     rerank_share: float = 1.0
     """The share of each batch that SURGE trains on. The retrieval head trains on all of it."""
@@ -54,7 +55,7 @@ class SurgeSettings(Settings):
     """The share of events, the last apart, that the retrieval head drops in training."""
 
     layout: Literal["auto", "edges", "csr", "torch_sparse", "dense"] = "auto"
-    tile_megabytes: float = 4.0
+    tile_megabytes: float = 2.0
     """The size of the largest tensor over events and candidates, for one tile of them."""
 
     def __post_init__(self) -> None:
@@ -80,25 +81,34 @@ class SurgeSettings(Settings):
 PRESETS = {
     "paper": SurgeSettings(),
     "tuned": SurgeSettings(
-        hidden_channels=64,
+        hidden_channels=128,
         dropout=0.15,
         event_dropout=0.1,
-        event_shift=1.0,
+        event_shift=0.5,
         similarity=15.0,
         num_positions=50,
         attention_channels=16,
         clusters=4,
         position_form="scale_free",
         position_weight=1e-3,
-        shortlist=100,
+        shortlist=128,
         rerank_share=0.125,
     ),
 }
 
 
-def recipe_for(preset: str, profile: Profile) -> Recipe:
+def tuned_for(profile: Profile) -> dict[str, Any]:
+    """Long histories say enough without the shifts, which then only overfit."""
+    return {"event_shift": 0.0} if profile.mean_length >= 20 else {}
+
+
+def recipe_for(preset: str, profile: Profile, num_items: int) -> Recipe:
     if preset == "paper":
         return Recipe(epochs=10, batch_size=100, learning_rate=1e-3, schedule="constant")
-    batch_size = 512 if profile.examples >= 20_000 else 128
-    epochs = min(max(round(1000 * batch_size / max(profile.examples, 1)), 3), 20)
-    return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=1e-2)
+    # About 100 steps an epoch and 400 in all, as far as the limits allow.
+    examples = max(profile.examples, 1)
+    batch_size = 2 ** min(max(round(math.log2(examples / 100)), 5), 10)
+    epochs = min(max(round(400 * batch_size / examples), 4), 20)
+    return Recipe(
+        epochs=epochs, batch_size=batch_size, learning_rate=1e-2, sparse=num_items > 50_000
+    )

@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from pyg_seqrec.nn._shapes import check_positive, check_shape
+from pyg_seqrec.ops.augru_steps import augru_steps
+from pyg_seqrec.ops.jit import has_kernels
 
 
 class AUGRU(torch.nn.Module):
@@ -43,25 +45,15 @@ class AUGRU(torch.nn.Module):
     def forward(self, x: Tensor, attention: Tensor) -> Tensor:
         check_shape("x", x, "B", "T", *x.shape[2:-1], self.in_channels)
         check_shape("attention", attention, *x.shape[:-1])
-        size, rows = self.hidden_channels, x.shape[:1] + x.shape[2:-1]
-        steps = x.movedim(1, -2).flatten(0, -3).unbind(1)
-        shares = attention.movedim(1, 0).flatten(1).contiguous()
-
-        # With channels first, each gate is contiguous. The signs make the second gate `1 − z`.
-        signs = torch.cat([x.new_ones(size, 1), -x.new_ones(size, 1)]).to(self.weight_ih.dtype)
-        gate_x, new_x = self.weight_ih.split(2 * size)
-        gate_h, new_h = self.weight_hh.split(2 * size)
-        bias_gate_x, bias_x = self.bias_ih.unsqueeze(1).split(2 * size)
-        bias_gate_h, bias_h = self.bias_hh.unsqueeze(1).split(2 * size)
-        gate_x, gate_h, bias = signs * gate_x, signs * gate_h, signs * (bias_gate_x + bias_gate_h)
-
-        h = self.weight_hh.new_zeros(size, rows.numel())
-        for step, share in zip(steps, shares, strict=True):
-            gates = torch.addmm(torch.addmm(bias, gate_x, step.T), gate_h, h).sigmoid_()
-            reset, update = gates.chunk(2)
-            new = torch.addmm(bias_x, new_x, step.T).addcmul_(reset, torch.addmm(bias_h, new_h, h))
-            h = h.lerp(new.tanh_().to(h.dtype), (update * share).to(h.dtype))
-        return h.T.reshape(*rows, size)
+        shape = *x.shape[:1], *x.shape[2:-1], self.hidden_channels
+        x, attention = x.transpose(0, 1).flatten(1, -2), attention.transpose(0, 1).flatten(1)
+        parameters = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        if has_kernels(self.weight_ih) and x.numel() and not torch.compiler.is_compiling():
+            return augru_steps(x, attention, *parameters).view(shape)
+        h = self.weight_hh.new_zeros(x.size(1), self.hidden_channels)
+        for step, share in zip(x, attention, strict=True):
+            h = h + share.unsqueeze(1) * (torch.gru_cell(step, h, *parameters) - h)
+        return h.view(shape)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.hidden_channels})"

@@ -13,6 +13,7 @@ from pyg_seqrec.nn._shapes import (
     real_adjacency,
     without_padding,
 )
+from pyg_seqrec.ops.assignment_terms import assignment_terms
 from pyg_seqrec.ops.graph_products import DenseGraphs, Graphs, PoolableGraphs
 
 PositionForm = Literal["printed", "scale_free"]
@@ -98,10 +99,12 @@ class InterestPooling(torch.nn.Module):
 
     def pool(self, assignment: Tensor, x: Tensor, importance: Tensor) -> tuple[Tensor, ...]:
         """`Sᵀ x`, `Sᵀ γ` and the readout `γᵀ x`, for inputs that are zero at padding."""
-        gamma = importance.mT.contiguous().unsqueeze(2)
-        both = torch.cat([assignment, gamma], dim=2) @ x.transpose(1, 2)
-        pooled, readout = both.split(self.num_clusters, dim=2)
-        return pooled.transpose(1, 2), (assignment * gamma).sum(3).mT, readout.squeeze(2)
+        gamma = importance.mT.unsqueeze(3).to(x.dtype)
+        left = torch.cat([assignment.to(x.dtype), gamma.mT], dim=2)
+        product = left @ torch.cat([x.transpose(1, 2), gamma], dim=3)  # all three at once
+        pooled, readout = product.transpose(1, 2).split(self.num_clusters, dim=1)
+        features, shares = pooled.split(self.channels, dim=3)
+        return features, shares.squeeze(3), readout[:, 0, :, :-1]
 
     def losses(self, assignment: Tensor, graphs: PoolableGraphs, mask: Tensor) -> Tensor:
         """`L_M`, `L_A` and `L_P` for each graph and candidate, `[3, B, C]`."""
@@ -109,23 +112,21 @@ class InterestPooling(torch.nn.Module):
             real = mask.to(torch.promote_types(assignment.dtype, torch.float32))
             sizes = real.sum(1, keepdim=True).clamp(min=1)
             s = assignment * real[:, None, None]
-
+            norms, linked = graphs.link_terms(s.detach())
+            positions = torch.stack([real.cumsum(1), real], dim=2)
+            overlap, logs, moments = assignment_terms(s, linked, positions)
             # ‖A − SSᵀ‖² = ‖A‖² − 2 tr(SᵀAS) + ‖SᵀS‖², with no n × n matrix.
-            by_node = s.permute(0, 3, 1, 2).contiguous()
-            norms, neighbours = graphs.link_terms(by_node)
-            overlap = (by_node * neighbours).sum(1).sum(2)
-            link = norms.unsqueeze(1) - 2 * overlap + (s @ s.mT).square().sum((2, 3))
+            link = _root(norms.unsqueeze(1) + overlap)
+            position = _root(self._position_errors(moments, sizes).square().sum(2))
+            return torch.stack([link, -logs / sizes, position])
 
-            entropy = -(s * (s + 1e-30).log()).sum((2, 3)) / sizes
-            position = self._position_errors(s, real.cumsum(1), sizes).square().sum(2)
-            return torch.stack([_root(link), entropy, _root(position)])
-
-    def _position_errors(self, s: Tensor, positions: Tensor, sizes: Tensor) -> Tensor:
-        ranks = torch.arange(1, self.num_clusters + 1, dtype=s.dtype, device=s.device)
+    def _position_errors(self, moments: Tensor, sizes: Tensor) -> Tensor:
+        """From each cluster's sum of positions and its mass, `[B, C, m, 2]`."""
+        sums, masses = moments.unbind(3)
+        ranks = torch.arange(1, self.num_clusters + 1, dtype=sums.dtype, device=sums.device)
         if self.position_form == "printed":
-            return (s * positions[:, None, None]).sum(3) - ranks
-        relative = (positions - 0.5) / sizes
-        means = (s * relative[:, None, None]).sum(3) / s.sum(3).clamp(min=1e-6)
+            return sums - ranks
+        means = (sums / masses.clamp(min=1e-6) - 0.5) / sizes.unsqueeze(2)
         return means - (ranks - 0.5) / self.num_clusters
 
     def __repr__(self) -> str:

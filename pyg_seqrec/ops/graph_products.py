@@ -62,7 +62,7 @@ class Graphs(ABC):
 class PoolableGraphs(Graphs):
     @abstractmethod
     def link_terms(self, assignment: Tensor) -> tuple[Tensor, Tensor]:
-        """`‖A‖² [B]` and `A @ assignment`, with `A` a constant."""
+        """`‖A‖² [B]`, and `Sᵀ [B, C, m, n]` times the symmetric part of `A`, as constants."""
 
 
 class DenseGraphs(PoolableGraphs):
@@ -81,11 +81,12 @@ class DenseGraphs(PoolableGraphs):
 
     def link_terms(self, assignment: Tensor) -> tuple[Tensor, Tensor]:
         adj = self.adj.detach().to(assignment.dtype)
-        return adj.square().sum((1, 2)), DenseGraphs(adj).product(assignment)
+        linked = assignment.flatten(1, 2) @ (adj + adj.mT).mul_(0.5)
+        return adj.square().sum((1, 2)), linked.view_as(assignment)
 
 
 class EdgeGraphs(PoolableGraphs):
-    """An edge list with no repeats, whose product gathers and scatters."""
+    """An edge list whose product gathers and scatters. Pooling needs it symmetric, unrepeated."""
 
     def __init__(self, edge_index: Tensor, edge_weight: Tensor) -> None:
         self.edge_index, self.edge_weight = edge_index, edge_weight
@@ -97,14 +98,12 @@ class EdgeGraphs(PoolableGraphs):
     def edges(self) -> tuple[Tensor, Tensor]:
         return self.edge_index, self.edge_weight
 
+    @torch.no_grad()
     def link_terms(self, assignment: Tensor) -> tuple[Tensor, Tensor]:
-        graphs, size = assignment.shape[:2]
-        squares = self.edge_weight.detach().to(assignment.dtype).square()
+        graphs, size = assignment.size(0), assignment.size(3)
+        squares = self.edge_weight.to(assignment.dtype).square()
         norms = scatter(squares, self.edge_index[1] // size, dim_size=graphs)
-        return norms, self._constant_product(assignment)
-
-    def _constant_product(self, x: Tensor) -> Tensor:
-        return EdgeGraphs(self.edge_index, self.edge_weight.detach()).product(x)
+        return norms, self.product(assignment.permute(0, 3, 1, 2).contiguous()).permute(0, 2, 3, 1)
 
 
 class SparseGraphs(EdgeGraphs):
@@ -118,9 +117,6 @@ class SparseGraphs(EdgeGraphs):
 
     def product(self, x: Tensor) -> Tensor:
         return spmm(self.adj_t, x.flatten(0, 1)).view(x.shape)
-
-    def _constant_product(self, x: Tensor) -> Tensor:
-        return spmm(self.adj_t.detach(), x.flatten(0, 1)).view(x.shape)
 
 
 def _inverse(total: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from pyg_seqrec.ops.augru_steps import gru_gates
 from pyg_seqrec.ops.jit import kernel
 from pyg_seqrec.ops.lanes import (
     BLOCK,
@@ -192,11 +193,10 @@ def _evolve(
                 of_h[:] = filled(0.0)
             for k in range(3 * d):
                 of_x[k], of_h[k] = of_x[k] + w.bias_ih[k], of_h[k] + w.bias_hh[k]
-            for k in range(2 * d):  # `1 − r`, then `1 − z`
-                of_x[k] = 1 / (1 + exp(of_x[k] + of_h[k]))
             for k in range(d):
-                new = 1 - 2 / (1 + exp(2 * (of_x[2 * d + k] + (1 - of_x[k]) * of_h[2 * d + k])))
-                h[k] = h[k] + shares[cluster] * of_x[d + k] * (new - h[k])
+                z, n = d + k, 2 * d + k
+                _, update, new = gru_gates(of_x[k] + of_h[k], of_x[z] + of_h[z], of_x[n], of_h[n])
+                h[k] += shares[cluster] * update * (new - h[k])
 
 
 @routine

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core.datamodel.models import PrimitiveModel
-from numba.extending import intrinsic, overload, register_model
+from numba.extending import intrinsic, lower_builtin, register_model, type_callable
 
 from pyg_seqrec.ops.jit import kernel
 
@@ -39,32 +39,32 @@ class _LanesModel(PrimitiveModel):
         super().__init__(manager, lanes_type, _FLOATS)
 
 
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code for two operands, either of which may be a number that stands for all lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def widen(value: Any, kind: Any) -> Any:
+            if isinstance(kind, Lanes):
+                return value
+            number = context.cast(builder, value, kind, numba.float32)
+            first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, _INTS(None))
+
+        return emit(builder, *map(widen, arguments, signature.args))
+
+    return generate
+
+
 def _elementwise(emit: Callable[..., Any]) -> Any:
-    """An intrinsic of two operands, either of which may be a number that stands for all lanes."""
-
-    @intrinsic
-    def operation(typing_context: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            def widen(value: Any, kind: Any) -> Any:
-                if isinstance(kind, Lanes):
-                    return value
-                number = context.cast(builder, value, kind, numba.float32)
-                first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
-                return builder.shuffle_vector(first, first, _INTS(None))
-
-            return emit(builder, *map(widen, arguments, signature.args))
-
-        return Lanes()(left, right), generate
-
-    return operation
+    return intrinsic(lambda typing_context, a, b: (Lanes()(a, b), _lowering(emit)))
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = _elementwise(lambda ir, a, b: getattr(ir, instruction)(a, b, flags=["contract"]))
-
-    @overload(symbol, strict=False, jit_options={"forceinline": True})
-    def of_lanes(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if Lanes() in (a, b) else None
+    type_callable(symbol)(lambda context: lambda a, b: Lanes() if Lanes() in (a, b) else None)
+    # With a flag of their own, these are not given the kernels' leave to reorder sums.
+    generate = _lowering(lambda build, a, b: getattr(build, instruction)(a, b, flags=["contract"]))
+    for operands in (Lanes, Lanes), (Lanes, numba.types.Number), (numba.types.Number, Lanes):
+        lower_builtin(symbol, *operands)(generate)
 
 
 _define(operator.add, "fadd")
@@ -74,11 +74,15 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 # Both return `a` where it is NaN.
-larger = _elementwise(lambda ir, a, b: ir.select(ir.fcmp_ordered("<", a, b), b, a))
-smaller = _elementwise(lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), b, a))
+larger = _elementwise(lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), b, a))
+smaller = _elementwise(lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), b, a))
+# The second operand holds the exponent as an integer in its low bits.
 _times_power_of_two = _elementwise(
-    lambda ir, a, n: ir.fmul(
-        a, ir.bitcast(ir.shl(ir.add(ir.bitcast(n, _INTS), _INTS(127)), _INTS(23)), _FLOATS)
+    lambda build, a, n: build.fmul(
+        a,
+        build.bitcast(
+            build.shl(build.add(build.bitcast(n, _INTS), _INTS(127)), _INTS(23)), _FLOATS
+        ),
     )
 )
 

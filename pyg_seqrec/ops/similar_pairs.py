@@ -20,7 +20,7 @@ MAX_NODES = 100_000
 MAX_EDGES = 200_000_000
 TIE = np.float32(1e-6)
 """Similarities this close to the threshold count as tied with it."""
-BLOCK = 2**18
+BLOCK = 2**17
 """About how many similarities are computed at a time."""
 
 Mask = NDArray[np.bool_]

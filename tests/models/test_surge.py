@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from benchmarks import plain_surge
 from pyg_seqrec import InputError
 from pyg_seqrec.models import SURGE, surge, surge_network
-from pyg_seqrec.sequences import Sequences
+from pyg_seqrec.sequences import Profile, Sequences
 from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of
 
 CATALOGUE = torch.arange(NUM_ITEMS)
@@ -48,7 +48,7 @@ def test_the_loss_and_its_gradients_match_the_plain_form(variant, layout, megaby
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("megabytes", [4, 0.02])
+@pytest.mark.parametrize("megabytes", [4, 0.01])
 def test_the_fused_kernel_matches_the_plain_form(variant, megabytes, monkeypatch):
     model = lively(**VARIANTS[variant], tile_megabytes=megabytes)
     monkeypatch.delattr(surge_network.InterestNetwork, "_interests")
@@ -121,6 +121,33 @@ def test_the_heads_loss_is_a_softmax_over_its_plain_logits():
     leaves = list(model.parameters())
     wanted = torch.autograd.grad(expected, leaves)
     torch.testing.assert_close(torch.autograd.grad(loss, leaves), wanted)
+
+
+def test_the_reranker_trains_on_the_heads_likely_items_but_never_the_label(monkeypatch):
+    model, calls = lively(samples=10_000, negatives=300, position_weight=0).double(), []
+    run = surge.tiled_training_logits
+    monkeypatch.setattr(surge, "tiled_training_logits", lambda *a: calls.append(a) or run(*a))
+    loss = model.loss(batch_of(SESSIONS, LABELS))
+    *_, chosen, vectors = calls[0]
+    items, labels = (vectors @ model.embedding().T).argmax(2), torch.tensor(LABELS)
+    assert torch.equal(items == labels[chosen, None], (torch.arange(301) == 0).expand_as(items))
+
+    head = torch.stack([plain_head(model, history) for history in SESSIONS])
+    odds = head.scatter(1, labels[:, None], -torch.inf).softmax(1)[chosen]
+    assert (F.one_hot(items[:, 1:], NUM_ITEMS).double().mean(1) - odds).abs().max() < 0.1
+    logits = plain_surge.score(model, [SESSIONS[row] for row in chosen], items)
+    corrected = logits - head[chosen].gather(1, items) / 2
+    expected = F.cross_entropy(head, labels) - corrected.log_softmax(1)[:, 0].mean()
+    torch.testing.assert_close(loss, expected, rtol=0, atol=1e-3)  # less the tiny regularisers
+
+
+def test_the_recipe_and_the_shifts_follow_the_data():
+    tiny, large = Profile(20, 100, 9, 80, 0.0), Profile(10**5, 10**7, 10**6, 99 * 10**5, 0.0)
+    model = SURGE(9, 2)
+    assert model.recipe(tiny).batch_size < model.recipe(large).batch_size
+    assert model.recipe(tiny).epochs > model.recipe(large).epochs
+    assert SURGE(9, 2, **SURGE.settings_for("tuned", tiny)).head.shift is not None
+    assert SURGE(9, 2, **SURGE.settings_for("tuned", large)).head.shift is None
 
 
 @torch.no_grad()

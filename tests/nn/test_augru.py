@@ -8,10 +8,12 @@ from pyg_seqrec import InputError
 from pyg_seqrec.nn import AUGRU
 
 
-def test_values_and_gradients_match_the_plain_form():
-    layer = AUGRU(5, 3).double()
-    x = torch.randn(4, 6, 2, 5, dtype=torch.float64, requires_grad=True)
-    attention = torch.rand(4, 6, 2, dtype=torch.float64, requires_grad=True)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernel", "torch"])
+@pytest.mark.parametrize("rows", [1, 8, 11])
+def test_values_and_gradients_match_the_plain_form(dtype, rows):
+    layer = AUGRU(5, 3).to(dtype)
+    x = torch.randn(rows, 6, 2, 5, dtype=dtype, requires_grad=True)
+    attention = torch.rand(rows, 6, 2, dtype=dtype, requires_grad=True)
     each = [plain_surge.augru(layer, x[:, :, c], attention[:, :, c]) for c in range(2)]
     out, expected = layer(x, attention), torch.stack(each, dim=1)
     torch.testing.assert_close(out, expected)

@@ -21,7 +21,7 @@ def matrix(edge_index, size):
 
 
 @pytest.mark.parametrize("epsilon", [0.01, 0.3, 1])
-@pytest.mark.parametrize("block", [2**18, 200], ids=["padded", "row blocks"])
+@pytest.mark.parametrize("block", [2**17, 200], ids=["padded", "row blocks"])
 def test_edges_and_gradients_match_the_plain_form(epsilon, block, monkeypatch):
     monkeypatch.setattr(similar_pairs, "BLOCK", block)
     layer, batch = MetricGraph(6, 3, epsilon).double(), batch_of(5, 1, 9, 150, 2, 14)

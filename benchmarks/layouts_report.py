@@ -25,7 +25,7 @@ def markdown(header, rows):
 
 
 def fastest_table(rows):
-    """The whole model's fastest layout, and how many times as long the runner-up takes."""
+    """The whole model's fastest layout, and its lead: dense against the best sparse one."""
     times = {column: by_case(rows, "model", column) for column in PASSES}
     epsilons = sorted({case.epsilon for case in times[TRAINING]})
     lines = []
@@ -39,9 +39,10 @@ def fastest_table(rows):
 
 def _winner(times):
     ranked = sorted(times, key=times.get)
-    if len(ranked) < 2:
-        return "".join(ranked) or "–"
-    return f"{ranked[0]} {times[ranked[1]] / times[ranked[0]]:.1f}×"
+    if len(ranked) < 2 or "dense" not in times:
+        return ranked[0] if ranked else "–"
+    rival = ranked[1] if ranked[0] == "dense" else "dense"
+    return f"{ranked[0]} {times[rival] / times[ranked[0]]:.1f}×"
 
 
 def cost_table(rows):

@@ -80,7 +80,13 @@ def to_adj_t(
         )
     rowptr = _pointers(row, num_nodes)
     if layout == "csr":
-        return _CsrTensor.apply(rowptr, col.contiguous(), value.contiguous())
+        arrays = rowptr, col.contiguous(), value.contiguous()
+        adj_t = _CsrTensor.apply(*arrays)
+        if adj_t.requires_grad:
+            # Our products send gradients straight to `value`. Through the sparse tensor, each
+            # would copy the indices, which can double a training step's time and memory.
+            adj_t._learned_arrays = arrays
+        return adj_t
     if not WITH_TORCH_SPARSE:
         raise InputError("this layout needs torch-sparse, which the extra `sparse` installs")
     return SparseTensor(row, rowptr, col, value, size, is_sorted=True, trust_data=True)
@@ -121,6 +127,8 @@ def spmm(adj_t: Adj, x: Tensor) -> Tensor:
 def _csr(adj_t: Adj) -> tuple[Tensor, Tensor, OptTensor]:
     if isinstance(adj_t, SparseTensor):
         return adj_t.csr()
+    if adj_t.requires_grad and hasattr(adj_t, "_learned_arrays"):
+        return adj_t._learned_arrays
     if adj_t.layout == torch.sparse_csr:
         return adj_t.crow_indices().long(), adj_t.col_indices().long(), adj_t.values()
     adj_t = adj_t.to_sparse_coo().coalesce()

@@ -70,6 +70,14 @@ def test_csr_values_learn_through_torchs_own_operations():
     torch.testing.assert_close(weight.grad, factor[EDGES[1], EDGES[0]])
 
 
+def test_a_csr_adjacency_keeps_its_gradient_when_copied_and_loses_it_when_detached():
+    weight, x = torch.rand(6, requires_grad=True), torch.randn(5, 1)
+    adj_t = to_adj_t(EDGES, weight, 5)
+    assert not spmm(adj_t.detach(), x).requires_grad
+    (spmm(adj_t, x) + spmm(adj_t.clone(), x)).sum().backward()
+    torch.testing.assert_close(weight.grad, 2 * x[EDGES[0], 0])
+
+
 def test_second_derivatives():
     adj_t = to_adj_t(EDGES, torch.rand(6).double(), 5)
     x = torch.randn(5, 2).double().requires_grad_()

@@ -14,7 +14,7 @@ from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
-from pyg_seqrec.models.surge_retrieval import RetrievalHead
+from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
@@ -55,7 +55,7 @@ class SURGE(NeuralModel):
     ) -> None:
         super().__init__(num_items, preset, hidden_channels=hidden_channels, **settings)
         channels, has_head = self.settings.hidden_channels, self.settings.shortlist > 0
-        std = 0.02 if has_head else None  # unit vectors turn faster when they start short
+        std = ITEM_STD if has_head else None
         self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head, std)
         self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None

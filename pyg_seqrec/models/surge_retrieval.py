@@ -14,9 +14,12 @@ from pyg_seqrec.ops.target_scores import tiles
 
 _AGES = 50
 """Older events share the weights of the oldest."""
-# Adam moves every weight at about one speed, so these factors set how fast each part learns.
-_MIX_RATE = 0.3
-_REPEAT_RATE = 20.0
+# Adam moves every weight at about one speed, and the head needs a higher one than SURGE's layers
+# can bear. So its weights are multiplied by these, and unit-length item vectors start short.
+_RATE = 5.0
+_MIX_RATE = 1.5
+_REPEAT_RATE = 100.0
+ITEM_STD = 0.004
 
 
 class RetrievalHead(torch.nn.Module):
@@ -39,14 +42,15 @@ class RetrievalHead(torch.nn.Module):
         for weight in self.parameters():
             torch.nn.init.zeros_(weight)
         age = torch.arange(float(_AGES), device=self.repeat.device)
-        self.log_weight.data -= torch.stack([2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()])
+        decays = torch.stack([2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()])
+        self.log_weight.data -= decays / _RATE
 
     def forward(self, histories: Histories, sparse: bool = False) -> Tensor:
         """`scale * u / ‖u‖ [B, d]`. `sparse` asks for a sparse gradient of the shifts."""
         settings, table = self.settings, histories.table
         if self.shift is not None and histories.items is not None:
             shift = F.embedding(histories.items, self.shift, sparse=sparse)
-            table = table.add(shift, alpha=settings.event_shift)
+            table = table.add(shift, alpha=_RATE * settings.event_shift)
 
         age = torch.arange(int(histories.sizes.max()), device=table.device)
         used = age < histories.sizes.unsqueeze(1)
@@ -54,7 +58,7 @@ class RetrievalHead(torch.nn.Module):
             used[:, 1:] &= (
                 torch.rand(used.shape, device=age.device)[:, 1:] >= settings.event_dropout
             )
-        weight = self.log_weight[:, age.clamp(max=_AGES - 1)].exp() * used.unsqueeze(1)
+        weight = (_RATE * self.log_weight).exp()[:, age.clamp(max=_AGES - 1)] * used.unsqueeze(1)
         rows = histories.rows[(histories.events.last.unsqueeze(1) - age).clamp_(min=0)]
         views = F.normalize(weight, dim=2) @ F.embedding(rows, table)
         views = F.dropout(views, settings.dropout, self.training)

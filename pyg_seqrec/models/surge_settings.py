@@ -110,5 +110,5 @@ def recipe_for(preset: str, profile: Profile, num_items: int) -> Recipe:
     batch_size = 2 ** min(max(round(math.log2(examples / 100)), 5), 10)
     epochs = min(max(round(400 * batch_size / examples), 4), 20)
     return Recipe(
-        epochs=epochs, batch_size=batch_size, learning_rate=1e-2, sparse=num_items > 50_000
+        epochs=epochs, batch_size=batch_size, learning_rate=2e-3, sparse=num_items > 50_000
     )

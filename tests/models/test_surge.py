@@ -22,8 +22,8 @@ VARIANTS = {
 def lively(**settings):
     """Weights large enough for every part to move the score."""
     model = SURGE(NUM_ITEMS, 6, attention_channels=4, **settings)
-    for weight in model.parameters():
-        weight.data += 0.3 * torch.randn_like(weight)
+    for name, weight in model.named_parameters():
+        weight.data += (0.01 if "repeat" in name else 0.3) * torch.randn_like(weight)
     return model.eval()
 
 
@@ -103,13 +103,13 @@ def test_degenerate_histories_stay_finite(preset, num_items, history, scale):
 
 def plain_head(model, history):
     head, table = model.head, model.embedding()
-    events = (table + model.settings.event_shift * head.shift)[history[::-1]]
-    views = F.normalize(head.log_weight[:, : len(history)].exp(), dim=1) @ events
-    u = views.sum(0) + 0.3 * head.mix(views.flatten())
+    events = (table + 5 * model.settings.event_shift * head.shift)[history[::-1]]
+    views = F.normalize((5 * head.log_weight[:, : len(history)]).exp(), dim=1) @ events
+    u = views.sum(0) + 1.5 * head.mix(views.flatten())
     logits = model.settings.logit_scale * F.cosine_similarity(table, u[None])
     ages = [history[::-1].index(item) if item in history else None for item in range(NUM_ITEMS)]
     extra = [0 if age is None else head.repeat[0] + head.repeat[1] / (1 + age) for age in ages]
-    return torch.stack([logit + 20 * more for logit, more in zip(logits, extra, strict=True)])
+    return torch.stack([logit + 100 * more for logit, more in zip(logits, extra, strict=True)])
 
 
 def test_the_heads_loss_is_a_softmax_over_its_plain_logits():

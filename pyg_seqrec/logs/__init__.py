@@ -4,7 +4,7 @@ from pyg_seqrec.logs.items import ItemTable, read_items
 from pyg_seqrec.logs.learned import Learned
 from pyg_seqrec.logs.log import Log
 from pyg_seqrec.logs.read import read_histories, read_log, read_negatives
-from pyg_seqrec.logs.split import Cases, Split, split_log, whole_log
+from pyg_seqrec.logs.split import Cases, Split, held_out, split_log, whole_log
 from pyg_seqrec.logs.summary import summarize
 from pyg_seqrec.logs.writer import write_tables
 
@@ -14,6 +14,7 @@ __all__ = [
     "Learned",
     "Log",
     "Split",
+    "held_out",
     "read_histories",
     "read_items",
     "read_log",

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.sequences import Ints, Sequences, offsets_of, ranges
 from pyg_seqrec.vocabulary import ItemId, Vocabulary
 
@@ -45,6 +46,8 @@ class Log:
     """The source's column for each role."""
     published_first_label: Ints | None = None
     """In a papers' split, where each sequence's test labels start (its length, if it has none)."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    """The options that it was read with."""
 
     @classmethod
     def from_ids(cls, ids: pa.Array, lengths: Ints, names: pa.Array | None = None) -> Self:

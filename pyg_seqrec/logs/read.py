@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,17 @@ def read_log(source: Any, options: ReadOptions | None = None, **overrides: Any) 
         **overrides: fields of `ReadOptions`, such as `item_column="sku"`.
     """
     options = checked(ReadOptions, dict(options or {}) | overrides)
-    if isinstance(source, Log):
-        return source
+    if not isinstance(source, Log):
+        return replace(_read(source, options), options=options)
+    for name, value in options.model_dump(exclude_defaults=True).items():
+        if value != getattr(source.options, name):
+            raise InputError(
+                f"{name} cannot change a log that is already read: give it to read_log"
+            )
+    return source
+
+
+def _read(source: Any, options: ReadOptions) -> Log:
     if isinstance(source, str | os.PathLike):
         with workspace(str(source)) as space:
             paths = find_files(source)

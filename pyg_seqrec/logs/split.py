@@ -26,6 +26,7 @@ class Cases:
     """The log that these sequences were taken from."""
     rows: Ints
     """Which sequences of `source` they are."""
+    description: str
 
     @property
     def examples(self) -> int:
@@ -51,29 +52,63 @@ class Split:
 def split_log(log: Log, options: SplitOptions | None = None) -> Split:
     """Holds out the test part that `options` names."""
     options = _resolved(log, options)
-    split = _split(log, options, *_RULES[options.split](log, options))
-    if not split.test.examples:
-        raise InputError(f"nothing to test on in {split.description}: choose another --split")
-    return split
+    train_lengths, description = _RULES[options.split](log, options)
+    return _split(_testable(_cases(log, train_lengths, description)), options, train_lengths)
 
 
 def whole_log(log: Log, options: SplitOptions | None = None) -> Split:
     """Holds out nothing. The filters still apply."""
-    return _split(log, _resolved(log, options), log.sequences.lengths, "nothing held out")
+    options, lengths = _resolved(log, options), log.sequences.lengths
+    if options.test_date:
+        raise InputError("--test-date has no effect when nothing is held out (--all)")
+    return _split(_cases(log, lengths, "nothing held out"), options, lengths)
+
+
+def held_out(log: Log, options: SplitOptions, everything: bool = False) -> Cases:
+    """The test part of `split_log`, which here may leave nothing to train on.
+
+    With `everything`, each event but a sequence's first is a label, whatever `options` say.
+    """
+    if everything:
+        _require_pairs(log)
+        return _cases(log, np.zeros(len(log), np.int64), "every event but each sequence's first")
+    options = _resolved(log, options)
+    return _testable(_cases(log, *_RULES[options.split](log, options)))
+
+
+def _require_pairs(log: Log) -> None:
+    if not np.any(log.sequences.lengths > 1):
+        raise InputError("the data has no sequence of two events, so there is nothing to predict")
 
 
 def _resolved(log: Log, options: SplitOptions | None) -> SplitOptions:
-    if not np.any(log.sequences.lengths > 1):
-        raise InputError("the data has no sequence of two events, so there is nothing to learn")
+    _require_pairs(log)
     options = options or SplitOptions()
-    if options.split != "auto":
-        return options
-    by_kind = {"papers": "papers", "sessions": "last-sessions"}.get(log.kind, "last-event")
-    return options.model_copy(update={"split": "date" if options.test_date else by_kind})
+    if options.split == "auto":
+        by_kind = {"papers": "papers", "sessions": "last-sessions"}.get(log.kind, "last-event")
+        options = options.model_copy(update={"split": "date" if options.test_date else by_kind})
+    if options.split != "last-sessions" and options.test_fraction != SplitOptions().test_fraction:
+        raise InputError(
+            f"--test-fraction has no effect on the {options.split} split: "
+            "drop it, or give --split last-sessions"
+        )
+    return options
 
 
-def _split(log: Log, options: SplitOptions, train_lengths: Ints, description: str) -> Split:
+def _cases(log: Log, train_lengths: Ints, description: str) -> Cases:
     first_label = np.maximum(train_lengths, 1)
+    rows = np.flatnonzero(first_label < log.sequences.lengths)
+    return Cases(log.take(rows), first_label[rows], log, rows, description)
+
+
+def _testable(cases: Cases) -> Cases:
+    if not cases.examples:
+        raise InputError(f"nothing to test on in {cases.description}: choose another --split")
+    return cases
+
+
+def _split(test: Cases, options: SplitOptions, train_lengths: Ints) -> Split:
+    log, description = test.source, test.description
     if options.split == "papers":
         # The events before a published session's first label are not training data either.
         train_lengths = np.where(train_lengths < log.sequences.lengths, 0, train_lengths)
@@ -82,8 +117,6 @@ def _split(log: Log, options: SplitOptions, train_lengths: Ints, description: st
             f"no sequence of two events is left to train on after holding out {description}: "
             "choose another --split, or hold out nothing with --all"
         )
-    rows = np.flatnonzero(first_label < log.sequences.lengths)
-    test = Cases(log.take(rows), first_label[rows], log, rows)
     train = _filtered(log.keep_events(_first_events(log, train_lengths)), options)
     return Split(train.with_own_vocabulary(), test, options, description, train_lengths)
 

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from pyg_seqrec import InputError, read_log
 from pyg_seqrec.config.data import SplitOptions
-from pyg_seqrec.logs import split_log, summarize, whole_log
+from pyg_seqrec.logs import held_out, split_log, summarize, whole_log
 
 DAY = 86_400
 SESSIONS = {
@@ -30,8 +30,8 @@ def test_a_session_log_holds_out_its_latest_sessions():
 def test_sessions_that_end_together_split_the_same_in_any_row_order():
     rows = {"session": list("aabbcc"), "item": list("uvwxyz"), "time": [1, 2] * 3}
     backwards = {name: cells[::-1] for name, cells in rows.items()}
-    held_out = [split_log(read_log(log)).test.log.to_lists() for log in (rows, backwards)]
-    assert held_out == [[["y", "z"]]] * 2
+    tested = [split_log(read_log(log)).test.log.to_lists() for log in (rows, backwards)]
+    assert tested == [[["y", "z"]]] * 2
 
 
 def test_histories_hold_out_their_last_event():
@@ -98,3 +98,26 @@ def test_summary():
     assert summary["time_span"] == {"first": "1970-01-01T00:00:00Z", "last": "1970-01-05T00:00:00Z"}
     assert summary["split"]["train"]["examples"] == 4
     assert summary["split"]["test"] == {"sequences": 1, "examples": 1, "unknown_labels": 0}
+
+
+def test_a_test_part_needs_no_training_part():
+    log = read_log(SESSIONS)
+    cases = held_out(log, SplitOptions(test_date="1960-01-01"))
+    assert (cases.examples, cases.description) == (5, "the events from 1960-01-01 on")
+    assert held_out(log, SplitOptions(), everything=True).first_label.tolist() == [1, 1, 1]
+    assert held_out(log, SplitOptions()).log.to_lists() == split_log(log).test.log.to_lists()
+
+
+def test_options_without_effect_are_refused():
+    with pytest.raises(InputError, match="--test-fraction"):
+        split_log(read_log([[1, 2, 3]]), SplitOptions(test_fraction=0.5))
+    with pytest.raises(InputError, match="--test-date"):
+        whole_log(read_log(SESSIONS), SplitOptions(test_date="1970-01-02"))
+
+
+def test_a_log_keeps_its_reading_options():
+    log = split_log(read_log(SESSIONS, session_gap=30)).train
+    assert log.options.session_gap == 30
+    assert read_log(log) is read_log(log, session_gap=30) is log
+    with pytest.raises(InputError, match="session_gap"):
+        read_log(log, session_gap=5)

@@ -12,7 +12,7 @@ def best_layout(
 ) -> Layout:
     """The choice of `layout="auto"`, fitted to `benchmarks/layouts.py` on a CPU.
 
-    CSR must keep few enough pairs, and listing a node's edges costs about as much as 25 more.
+    CSR must keep few enough pairs, and listing a node's edges costs about as much as 30 more.
     Training with few candidates has narrow products, which repay that cost less.
 
     Args:
@@ -20,5 +20,5 @@ def best_layout(
         training: whether a backward pass follows; by default, whether autograd is on.
     """
     training = torch.is_grad_enabled() if training is None else training
-    limit = 0.15 if training and num_candidates < 16 else 0.25
-    return "csr" if epsilon * num_events + 25 < limit * num_events else "dense"
+    limit = 0.25 if training and num_candidates < 16 else 0.3
+    return "csr" if epsilon * num_events + 30 < limit * num_events else "dense"

@@ -11,7 +11,7 @@ def test_only_long_sparse_graphs_get_csr():
 
 
 def test_autograd_decides_what_counts_as_training():
-    assert best_layout(1000, 0.2, 5) == best_layout(1000, 0.2, 5, training=True) == "dense"
-    assert best_layout(1000, 0.2, 100) == "csr"
+    assert best_layout(1000, 0.25, 5) == best_layout(1000, 0.25, 5, training=True) == "dense"
+    assert best_layout(1000, 0.25, 100) == "csr"
     with torch.no_grad():
-        assert best_layout(1000, 0.2, 5) == "csr"
+        assert best_layout(1000, 0.25, 5) == "csr"

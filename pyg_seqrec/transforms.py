@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
 from pyg_seqrec.errors import InputError
@@ -25,6 +25,8 @@ class SessionGraph(BaseTransform):
     def forward(self, data: Data) -> Data:
         if "event_index" in data:
             return data
+        if isinstance(data, Batch):
+            raise InputError("SessionGraph takes one session: apply it before batching")
         x = data.x
         if x is None or x.is_floating_point() or x.dim() == 0 or x.numel() != len(x):
             raise InputError("SessionGraph needs `x` to hold one integer item id for each event")

@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 import torch
 from hypothesis import given
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_seqrec import InputError
 from pyg_seqrec.transforms import SessionGraph
@@ -30,6 +30,11 @@ def test_a_column_of_ids_stays_a_column_and_the_input_is_untouched():
 def test_applying_it_twice_changes_nothing():
     once = SessionGraph()(Data(x=torch.tensor([7, 2, 7])))
     assert SessionGraph()(once).event_index.tolist() == [1, 0, 1]
+
+
+def test_a_batch_is_refused_as_its_sessions_would_join():
+    with pytest.raises(InputError, match="before batching"):
+        SessionGraph()(Batch.from_data_list([Data(x=torch.tensor([1, 2]))] * 2))
 
 
 def test_no_events_make_an_empty_graph():

@@ -18,13 +18,17 @@ Data = Annotated[
 ]
 Folder = Annotated[Path, Parameter(help="The folder of a trained model.")]
 Items = Annotated[str | None, Parameter(help="A table or JSON map of titles and attributes.")]
+ItemsColumn = Annotated[str | None, Parameter(help="The id column of --items.")]
+ItemsEncoding = Annotated[str | None, Parameter(help="The encoding of --items, if not --encoding.")]
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON value.")]
 Device = Annotated[str, Parameter(help=TrainOptions.model_fields["device"].description)]
 ExcludeSeen = Annotated[
     bool | None,
     Parameter(negative="--no-exclude-seen", help="Override the choice made in training."),
 ]
-Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading a log")]
+Reading = Annotated[
+    ReadOptions | None, Parameter(name="*", group="Reading a log", negative_bool="no-")
+]
 Splitting = Annotated[SplitOptions | None, Parameter(name="*", group="Splitting and filtering")]
 Training = Annotated[
     TrainOptions | None, Parameter(name="*", group="Model and training", negative_bool="no-")

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from cyclopts import Parameter
 
@@ -20,12 +20,21 @@ def _locate(data: str) -> str:
     return resolve(data)
 
 
+def _read_items(
+    path: str | None, column: str | None, encoding: str | None, reading: flags.Reading
+) -> Any:
+    from pyg_seqrec.logs import read_items
+
+    encoding = encoding or flags.given(reading).get("encoding")
+    return None if path is None else read_items(path, column, encoding)
+
+
 def demo(*, as_json: flags.Json = False) -> None:
     """Train on a small generated data set, compare with the baselines, and recommend."""
     from pyg_seqrec.datasets.generated import generated_sessions
     from pyg_seqrec.recommender import Recommender, comparison
 
-    sessions, tagnn = generated_sessions(), Recommender("tagnn")
+    sessions, tagnn = generated_sessions(), Recommender("tagnn", epochs=5)
     models = [Recommender("popular"), Recommender("knn"), tagnn]
     contenders = comparison.compare(sessions, models, split="last-sessions")
     history = sessions[-1][:3]
@@ -66,6 +75,8 @@ def train(
     out: Path,
     model: ModelName | None = None,
     items: flags.Items = None,
+    items_column: flags.ItemsColumn = None,
+    items_encoding: flags.ItemsEncoding = None,
     everything: Annotated[bool, Parameter(name="--all")] = False,
     start_from: Annotated[Path | None, Parameter(name="--from")] = None,
     resume: bool = False,
@@ -96,7 +107,7 @@ def train(
     with training_into(out, resume, overwrite) as checkpoint:
         recommender.fit(
             _locate(data),
-            items=items,
+            items=_read_items(items, items_column, items_encoding, reading),
             hold_out=not everything,
             start_from=earlier,
             checkpoint=checkpoint,
@@ -117,6 +128,7 @@ def evaluate(
     *,
     negatives: str | None = None,
     seed: int = 0,
+    everything: Annotated[bool, Parameter(name="--all")] = False,
     exclude_seen: flags.ExcludeSeen = None,
     device: flags.Device = "cpu",
     reading: flags.Reading = None,
@@ -128,6 +140,7 @@ def evaluate(
     Args:
         negatives: Use the sampled protocol: a file of 'user item item' lines, or how many to draw.
         seed: For drawn negatives.
+        everything: The data is all test: each event but a sequence's first is a label.
     """
     from pyg_seqrec.recommender import Recommender
 
@@ -135,6 +148,7 @@ def evaluate(
         _locate(data),
         negatives=int(negatives) if negatives and negatives.isdecimal() else negatives,
         seed=seed,
+        everything=everything,
         exclude_seen=exclude_seen,
         **flags.given(reading, splitting),
     )
@@ -149,6 +163,8 @@ def compare(
         ModelName
     ),
     items: flags.Items = None,
+    items_column: flags.ItemsColumn = None,
+    items_encoding: flags.ItemsEncoding = None,
     plot: Path | None = None,
     training: flags.Training = None,
     reading: flags.Reading = None,
@@ -167,7 +183,8 @@ def compare(
         flags.extra("plot").check_target(plot)
     recommenders = comparison.with_baselines(models, flags.given(training))
     options = flags.given(reading, splitting)
-    contenders = comparison.compare(_locate(data), recommenders, items, **options)
+    table = _read_items(items, items_column, items_encoding, reading)
+    contenders = comparison.compare(_locate(data), recommenders, table, **options)
     if as_json:
         output.print_json([asdict(each) for each in contenders])
     else:

@@ -15,9 +15,11 @@ History = Annotated[str, Parameter(help="Item ids, oldest first.")]
 IdList = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
-def _report_unknown(unknown: list[Any]) -> None:
+def _report_unknown(unknown: list[Any], where: str = "") -> None:
     if unknown:
-        log.warning(output.printable(f"skipped unknown items: {', '.join(map(str, unknown))}"))
+        log.warning(
+            output.printable(f"skipped unknown items{where}: {', '.join(map(str, unknown))}")
+        )
 
 
 def recommend(
@@ -54,13 +56,18 @@ def recommend(
 
     recommender = Recommender.load(folder, device)
     filters: dict[str, Any] = {"allow": allow, "block": block, "exclude_seen": exclude_seen}
+    for flag, ids in [("--allow", allow or []), ("--block", block or [])]:
+        rows_of_ids = zip(ids, recommender.catalogue.vocabulary.encode(ids), strict=True)
+        _report_unknown([item for item, row in rows_of_ids if row < 0], f" in {flag}")
     if target is not None:
         counts = recommend_file(recommender, source, target, k, flags.given(reading), **filters)
         return output.print_facts({"output": str(target), **counts}, as_json)
 
     best = recommender.recommend(history, k, **filters)
     _report_unknown(best.unknown)
-    if best.is_fallback:
+    if not best:
+        log.warning("the filters leave no item to recommend")
+    elif best.is_fallback:
         log.warning("no item of the history is known, so these are the popular items")
     rows: list[dict[str, Any]] = [{"item": str(item), "score": score} for item, score in best]
     if recommender.catalogue.has_titles:

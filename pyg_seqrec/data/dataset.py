@@ -50,6 +50,11 @@ class SequenceDataset(Dataset):
         return SessionGraph().forward(Data(x=events[:-1], y=events[-1:]))
 
     @property
+    def label_events(self) -> Ints:
+        """Where each row's label is in `sequences.items`."""
+        return self._ends
+
+    @property
     def owners(self) -> Ints:
         """The sequence of each row."""
         return np.searchsorted(self.sequences.offsets, self._ends, side="right") - 1

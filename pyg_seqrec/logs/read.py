@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from pyg_seqrec.logs.columns import ROLES, role_of
 from pyg_seqrec.logs.events import read_events
 from pyg_seqrec.logs.lines import read_lines
 from pyg_seqrec.logs.lists import read_lists
-from pyg_seqrec.logs.log import Log
+from pyg_seqrec.logs.log import Log, logger
 from pyg_seqrec.logs.papers import read_papers_split
 from pyg_seqrec.logs.tables import Table, is_frame, open_file, open_frame, workspace
 from pyg_seqrec.logs.text import find_files
@@ -68,6 +69,23 @@ def _read(source: Any, options: ReadOptions) -> Log:
             f"expected a path, a data frame or lists of item ids, not {type(source).__name__}"
         )
     return _accepted(read_lists(source), options)
+
+
+def read_like(source: Any, earlier: ReadOptions, changes: ReadOptions) -> Log:
+    """Reads a table as an earlier one was read, but for the options set in `changes`."""
+    inherited = earlier.model_dump(exclude_defaults=True, exclude=changes.model_fields_set)
+    has_columns = isinstance(source, str | os.PathLike) or is_frame(source) or _is_columns(source)
+    if not inherited or not has_columns:
+        return read_log(source, changes)
+    try:
+        log = read_log(source, changes, **inherited)
+    except InputError:
+        with suppress(InputError):
+            if not (log := read_log(source, changes)).columns:  # sequences, not a table
+                return log
+        raise
+    logger.info(f"read as in training: {inherited}")
+    return log
 
 
 def read_negatives(path: str | Path) -> Log:

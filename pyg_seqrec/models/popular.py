@@ -24,7 +24,7 @@ class Popular(NextItemModel):
 
 
 def popularity(item_counts: Tensor) -> Tensor:
-    return item_counts / item_counts.sum().clamp(min=1)
+    return item_counts.float() / item_counts.sum().clamp(min=1)
 
 
 def most_popular(item_counts: Tensor, num_graphs: int, k: int, item_filter: ItemFilter) -> TopK:

@@ -13,6 +13,7 @@ from torch_geometric.utils import scatter
 
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionGGNNConv, SessionReadout
+from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.ops.events import Events, events_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.repeats import Repeats
@@ -20,6 +21,8 @@ from pyg_seqrec.ops.target_loss import sample_candidates, target_cross_entropy
 from pyg_seqrec.ops.target_scores import Queries, score_tiles, tiles
 from pyg_seqrec.ops.target_top_k import target_top_k
 from pyg_seqrec.sequences import Profile, Sequences
+
+_LONG_HISTORY = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,15 +92,24 @@ class SessionModel(NeuralModel):
         self.head = self._make_head()
         self.repeat = RepeatBonus(channels) if self.settings.repeat else None
 
+    @classmethod
+    def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
+        # The next event of a long history is less certain, which softer logits suit.
+        is_long = preset == "tuned" and profile.mean_length >= _LONG_HISTORY
+        return {"logit_scale": 8.0} if is_long else {}
+
     def recipe(self, profile: Profile) -> Recipe:
         if self.preset == "paper":
             return Recipe(
                 epochs=8, batch_size=100, learning_rate=1e-3, weight_decay=1e-5, schedule="step"
             )
-        batch_size = 512 if profile.examples >= 100_000 else 128
-        epochs = min(max(round(4000 * batch_size / max(profile.examples, 1)), 4), 12)
+        batch_size = (
+            512 if profile.examples >= 100_000 else 256 if profile.examples >= 30_000 else 128
+        )
+        epochs = min(max(round(800 * batch_size / max(profile.examples, 1)), 4), 12)
         sparse = 0 < 8 * self.settings.samples < self.num_items
-        return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=4e-3, sparse=sparse)
+        rate = 8e-3 if profile.mean_length >= _LONG_HISTORY else 4e-3
+        return Recipe(epochs=epochs, batch_size=batch_size, learning_rate=rate, sparse=sparse)
 
     def forward(self, batch: Batch, x: Tensor | None = None) -> tuple[Queries, Repeats | None]:
         """The candidate-independent part of the score. `x` is the item vectors, if at hand."""
@@ -106,11 +118,14 @@ class SessionModel(NeuralModel):
         queries = self._queries(nodes, batch)
         if self.repeat is None or batch.x.is_floating_point():
             return queries, None
+        items, graphs = batch.x.view(-1), batch.batch.long()
+        bonus = self.repeat(nodes, batch.event_index, graphs)
+        if not (used := batch.event_index.bincount(minlength=len(x)) > 0).all():
+            x, items, graphs, bonus = x[used], items[used], graphs[used], bonus[used]
         values = queries.values
-        if len(values) != len(nodes):
-            values = values.index_select(0, batch.batch)
-        scores = (x * values).sum(1) + self.repeat(nodes, batch.event_index, batch.batch)
-        return queries, Repeats(batch.x.view(-1).long(), scores, batch.batch, batch.ptr)
+        if len(values) == queries.num_graphs:
+            values = values.index_select(0, graphs)
+        return queries, Repeats.of_nodes(items, (x * values).sum(1) + bonus, graphs)
 
     def _encode(self, x: Tensor, batch: Batch) -> Tensor:
         if self.training and (rate := self.settings.dropout):
@@ -155,6 +170,8 @@ class SessionModel(NeuralModel):
     @torch.no_grad()
     def explain(self, batch: Batch, items: Tensor) -> Evidence:
         self.check(batch)
+        check_shape("items", items, batch.num_graphs)
+        self._check_ids(items)
         nodes = self._encode(self.embedding(batch.x).flatten(1), batch)
         events = events_of(nodes, nodes.size(1), batch.event_index, batch.batch)
         weight = self._attention(nodes, batch, events, items)

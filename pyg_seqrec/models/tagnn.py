@@ -35,5 +35,5 @@ class TAGNN(SessionModel):
         return self.head.queries(nodes, self._context(nodes, batch), batch.event_index, batch.batch)
 
     def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
-        keys = self._queries(nodes, batch).keys[events.node]
+        keys = self.head.lin_key(nodes[events.node]) * self.head.key_scale
         return softmax((keys * self.embedding(items)[events.graph]).sum(1), events.graph)

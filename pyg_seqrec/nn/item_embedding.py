@@ -82,7 +82,9 @@ class ItemEmbedding(torch.nn.Module):
 
     def _look_up(self, items: Tensor | None) -> Tensor:
         if self.features is not None:
-            out = self._project(self.features if items is None else self.features[items])
+            out = self._project(
+                self.features if items is None else F.embedding(items, self.features)
+            )
         else:
             out = (
                 self.weight

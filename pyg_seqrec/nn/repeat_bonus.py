@@ -45,7 +45,9 @@ class RepeatBonus(torch.nn.Module):
         events, most = events_of(x, self.channels, event_index, batch), self.num_positions - 1
         session = self.lin_last(x.index_select(0, events.node[events.last]))
         session = session + self.length((events.graph.bincount() - 1).clamp(max=most))
-        hidden = self.lin_node(x) + (session if batch is None else session.index_select(0, batch))
+        hidden = self.lin_node(x) + (
+            session if batch is None else session.index_select(0, batch.long())
+        )
         hidden = hidden.index_add(0, events.node, self.position(events.age.clamp(max=most)))
         return self.lin_out(hidden.relu()).squeeze(1)
 

@@ -9,6 +9,7 @@ from torch_geometric.typing import OptTensor
 from torch_geometric.utils import cumsum
 
 from pyg_seqrec.errors import InputError
+from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.ops.events import events_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.target_loss import target_cross_entropy
@@ -92,7 +93,7 @@ class TargetAttention(torch.nn.Module):
                 f"context must be {f'of shape {list(expected)}' if expected else None}"
             )
         counts = torch.bincount(events.node, minlength=len(x))
-        batch = torch.zeros_like(counts) if batch is None else batch
+        batch = torch.zeros_like(counts) if batch is None else batch.long()
         if not counts.all():  # a node with no event takes no part
             x, batch, counts = x[counts > 0], batch[counts > 0], counts[counts > 0]
 
@@ -107,6 +108,7 @@ class TargetAttention(torch.nn.Module):
     @staticmethod
     def loss(queries: Queries, candidates: Tensor, labels: Tensor) -> Tensor:
         """The mean cross-entropy of `labels [B]`, which are rows of `candidates [C, channels]`."""
+        check_shape("candidates", candidates, "C", queries.values.size(1))
         if (
             labels.shape != (queries.num_graphs,)
             or ((labels < 0) | (labels >= len(candidates))).any()
@@ -117,8 +119,9 @@ class TargetAttention(torch.nn.Module):
     @staticmethod
     def top_k(queries: Queries, candidates: Tensor, k: int) -> TopK:
         """The scores and rows `[B, k]` of the best of `candidates [C, channels]`, exactly."""
-        if k < 1:
-            raise InputError(f"k must be at least 1, got {k}")
+        check_shape("candidates", candidates, "C", queries.values.size(1))
+        if k < 1 or not len(candidates):
+            raise InputError(f"k and the candidates must be at least 1: {k}, {len(candidates)}")
         return target_top_k(queries, candidates, min(k, len(candidates)), ItemFilter())
 
     def __repr__(self) -> str:

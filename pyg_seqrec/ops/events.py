@@ -38,6 +38,7 @@ def events_of(x: Tensor, channels: int, event_index: Tensor | None, batch: Tenso
         raise InputError("event_index must have shape [events], with an event for every graph")
     if event_index.min() < 0 or event_index.max() >= len(x):
         raise InputError(f"event_index must hold nodes from 0 to {len(x) - 1}")
+    batch, event_index = batch.long(), event_index.long()  # int32 gives scatter a wrong gradient
     graph = batch[event_index]
     if (batch.diff() < 0).any() or (graph.diff() < 0).any():
         raise InputError("the `batch` vector must be sorted, and events grouped by graph")

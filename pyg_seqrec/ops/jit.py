@@ -12,6 +12,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pyg_seqrec.errors import InputError
+
 Floats = NDArray[np.float32]
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
@@ -25,6 +27,12 @@ _local = threading.local()
 
 def has_kernels(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32
+
+
+def refuse_second_derivative(remedy: str) -> None:
+    """For a hand-written backward pass, which autograd would silently treat as a constant."""
+    if torch.is_grad_enabled():
+        raise InputError(f"this fused operation has no second derivative: {remedy}")
 
 
 def launch(parallel_kernel: Callable[..., None], *arguments: Any) -> None:

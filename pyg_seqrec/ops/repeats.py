@@ -4,18 +4,28 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import scatter
+from torch_geometric.utils import cumsum, scatter
 
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of
 
 
 class Repeats(NamedTuple):
-    """An entry for each node, sorted by graph. A graph's items are distinct."""
+    """An entry for each distinct item of each graph, sorted by graph."""
 
     items: Tensor
     scores: Tensor
     batch: Tensor
     ptr: Tensor
+
+    @classmethod
+    def of_nodes(cls, items: Tensor, scores: Tensor, batch: Tensor) -> "Repeats":
+        """From the nodes that have events. Nodes of one item in one graph are averaged."""
+        items, span = items.long(), items.max() + 1
+        keys = batch * span + items
+        if not (keys.diff() > 0).all():
+            keys, places = keys.unique(return_inverse=True)
+            items, batch, scores = keys % span, keys // span, scatter(scores, places, reduce="mean")
+        return cls(items, scores, batch, cumsum(batch.bincount()))
 
     def log_totals(self) -> Tensor:
         """The log-sum-exp of each graph's scores."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from pyg_seqrec.ops.jit import has_kernels, launch, scratch
+from pyg_seqrec.ops.jit import has_kernels, launch, refuse_second_derivative, scratch
 from pyg_seqrec.ops.ranking import ItemFilter
 from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.softmax_kernel import cross_entropy_tile
@@ -151,8 +151,8 @@ class _FusedCrossEntropy(torch.autograd.Function):
         return (walk.log_totals - walk.label_scores).mean()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative("use float64, or a cross-entropy of `score`")
         own_totals, _ = ctx.saved_tensors
         with torch.autocast("cpu", enabled=False):
             while ctx.pending:

@@ -28,9 +28,11 @@ def target_top_k(
     One product gives each item's bound. Only an item whose bound passes the k-th best score so
     far is scored. Other devices and types score every tile.
     """
+    values, keys, log_counts = (part.to(table.dtype).contiguous() for part in queries[:3])
+    queries = Queries(values, keys, log_counts, queries.batch, queries.ptr)
     if not has_kernels(table):
         return top_k_of_tiles(score_tiles(queries, table, tile_size), k, item_filter)
-    table, values, keys = table.contiguous(), queries.values.contiguous(), queries.keys.contiguous()
+    table = table.contiguous()
     barred = barred_of(item_filter, queries.num_graphs)
     heaps = empty_heaps(queries.num_graphs, k)
     for tile in tiles(len(table), len(keys), tile_size):

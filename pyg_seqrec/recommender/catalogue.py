@@ -87,7 +87,8 @@ class Catalogue:
             np.concatenate([old.items, given.items]),
             np.concatenate([old.offsets[:-1], given.offsets + len(old.items)]),
         )
-        source: Ints = np.where(rows == UNKNOWN, np.arange(len(old)), len(old) + rows)
+        is_given = (rows != UNKNOWN) & (given.lengths[rows] > 0)
+        source: Ints = np.where(is_given, len(old) + rows, np.arange(len(old)))
         return replace(grown, attributes=both.take(source), attribute_names=names)
 
     def to_tensors(self) -> Tensors:

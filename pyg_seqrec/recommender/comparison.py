@@ -28,8 +28,11 @@ class Contender:
 def with_baselines(models: Sequence[str], options: dict[str, Any]) -> list[Recommender]:
     """The baselines, and the named neural models with these options."""
     shared = {name: value for name, value in options.items() if name == "exclude_seen"}
+    sessions = {name: value for name, value in options.items() if name not in ("epsilon", "layout")}
     neural = [
-        Recommender(name, **options) for name in dict.fromkeys(models) if name not in BASELINES
+        Recommender(name, **(options if name == "surge" else sessions))
+        for name in dict.fromkeys(models)
+        if name not in BASELINES
     ]
     return [Recommender(name, **shared) for name in BASELINES] + neural
 

@@ -32,7 +32,7 @@ def build_model(
     kind = MODELS[name]
     extras = {"attributes": catalogue.attributes} if issubclass(kind, NeuralModel) else {}
     with seeded(options.seed, torch.device("cpu")):
-        return kind(len(catalogue.vocabulary), preset=options.preset, **extras, **settings)
+        return kind(len(catalogue.vocabulary), preset=options.preset, **extras, **settings).float()
 
 
 def checked_settings(name: str, preset: str, changes: dict[str, Any]) -> dict[str, Any]:
@@ -67,12 +67,13 @@ class Fitted:
             "training": self.training,
         }
 
-    def data_options_with(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """The options that training read and split its data with. A new split replaces the old."""
-        saved = self.read_options.model_dump(exclude_defaults=True)
-        if not changes.keys() & {"split", "test_date"}:
-            saved |= self.split_options.model_dump(include={"split", "test_fraction", "test_date"})
-        return saved | changes
+    def split_options_with(self, changes: SplitOptions) -> SplitOptions:
+        """The split of training, unless `changes` names another."""
+        given = changes.model_dump(exclude_unset=True)
+        if given.keys() & {"split", "test_date"}:
+            return changes
+        saved = self.split_options.model_dump(include={"split", "test_fraction", "test_date"})
+        return checked(SplitOptions, saved | given)
 
     def tensors(self) -> archive.Tensors:
         learned = {name: torch.tensor(array) for name, array in self.learned.to_arrays().items()}

@@ -36,7 +36,6 @@ def data_options(values: dict[str, Any]) -> tuple[ReadOptions, SplitOptions]:
 def prepare(
     name: str,
     options: TrainOptions,
-    read_options: ReadOptions,
     split: Split,
     items: ItemTable | None,
     earlier: Fitted | None,
@@ -70,7 +69,7 @@ def prepare(
     model.to(resolve_device(options.device))
     exclude_seen = _excludes_seen(options, profile, earlier)
     record = {"held_out": split.description, "data": asdict(profile)}
-    parts = (exclude_seen, learned, read_options, split.options, record)
+    parts = (exclude_seen, learned, train.options, split.options, record)
     return Fitted(name, options, model, catalogue, *parts), sequences
 
 
@@ -92,8 +91,8 @@ def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
     for name, old in earlier.state_dict().items():
         grows = name.startswith("embedding.") or old.shape[:1] == (earlier.num_items,)
         new = state.get(name)
-        if grows and new is not None and old.shape[1:] == new.shape[1:] and len(old) <= len(new):
-            state[name][: len(old)] = old
+        if grows and new is not None and old.shape[1:] == new.shape[1:]:
+            new[: len(old)] = old[: len(new)]  # only retired attributes make a table shorter
         else:
             state[name] = old
     try:
@@ -115,7 +114,8 @@ def train(
             sequences,
             recipe,
             seed=options.seed,
-            validate=options.epochs is None,
+            # A continued model may have learned the sequences that would validate it.
+            validate=options.epochs is None and len(fitted.learned.logs) == 1,
             precision=options.precision,
             exclude_seen=fitted.exclude_seen,
         )
@@ -128,6 +128,8 @@ def train(
             "validation": report.validation,
             "validation_seconds": report.validation_seconds,
         }
+    elif resume and checkpoint is not None and checkpoint.exists():
+        raise InputError(f"cannot resume: the checkpoint {checkpoint} is of another model")
     with torch.no_grad():
         model.freeze()
     return replace(fitted, training=record | {"seconds": time.monotonic() - start})
@@ -148,6 +150,7 @@ class _Checkpoints:
             **fitted.options.model_dump(include={"preset", "seed"}),
             "validation": fitted.options.epochs is None,
             "exclude_seen": fitted.exclude_seen,
+            "precision": trainer.bfloat16,
         }
         if resume and path.exists():
             header, tensors = archive.read_archive(path)

@@ -4,15 +4,26 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from pyg_seqrec.config.checking import checked
+from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.config.model import TrainOptions
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs import read_items, read_log, split_log, whole_log
+from pyg_seqrec.logs import (
+    ItemTable,
+    Log,
+    held_out,
+    read_items,
+    read_like,
+    read_log,
+    split_log,
+    whole_log,
+)
 from pyg_seqrec.models import NextItemModel
 from pyg_seqrec.ops.hardware import resolve_device
 from pyg_seqrec.recommender import fitting, listing
@@ -30,6 +41,12 @@ Ids = Iterable[ItemId]
 PathLike = str | os.PathLike[str]
 
 
+class Filters(TypedDict, total=False):
+    allow: Ids | None
+    block: Ids | None
+    exclude_seen: bool | None
+
+
 class Recommender:
     """Trains a model on sequences of your own item ids and recommends from it.
 
@@ -41,11 +58,14 @@ class Recommender:
     def __init__(self, model: str = "tagnn", **options: Any) -> None:
         if model not in MODELS:
             raise InputError(f"unknown model {model!r}; the models are {', '.join(MODELS)}")
-        self.name, self.options = model, checked(TrainOptions, options)
-        checked_settings(model, self.options.preset, self.options.model_settings())
+        given = checked(TrainOptions, options)
+        settings = checked_settings(model, given.preset, given.model_settings())
+        converted = {name: settings[name] for name in given.settings}
+        self.name, self.options = model, given.model_copy(update={"settings": converted})
         resolve_device(self.options.device)
         self._state: Fitted | None = None
 
+    @torch.inference_mode(False)
     def fit(
         self,
         data: Any,
@@ -61,7 +81,7 @@ class Recommender:
         """Learn from a path, a data frame, a `Log` or lists of ids.
 
         Args:
-            items: a table or JSON map of titles and attributes.
+            items: a table or JSON map of titles and attributes, or what `read_items` made of one.
             hold_out: keep the test part of `data` back for `evaluate`.
             start_from: a trained model to go on from. New items are added to its catalogue.
             checkpoint: a file in which to keep the run's state as it goes.
@@ -76,9 +96,11 @@ class Recommender:
         if resume and checkpoint is None:
             raise InputError("resume needs the path of a checkpoint")
         reading, splitting = fitting.data_options(data_options)
-        table = None if items is None else read_items(items)
-        split = (split_log if hold_out else whole_log)(read_log(data, reading), splitting)
-        prepared = fitting.prepare(self.name, self.options, reading, split, table, earlier)
+        if items is not None and not isinstance(items, ItemTable):
+            items = read_items(items, encoding=reading.encoding)
+        log = read_like(data, earlier.read_options, reading) if earlier else read_log(data, reading)
+        split = (split_log if hold_out else whole_log)(log, splitting)
+        prepared = fitting.prepare(self.name, self.options, split, items, earlier)
         path = None if checkpoint is None else Path(checkpoint)
         self._state = fitting.train(*prepared, progress, path, resume)
         return self
@@ -108,17 +130,17 @@ class Recommender:
         )[0]
 
     def recommend_many(
-        self, histories: Iterable[Ids], k: int = 10, **filters: Any
+        self, histories: Iterable[Ids], k: int = 10, **filters: Unpack[Filters]
     ) -> list[Recommendations]:
         """What `recommend` returns for each history, computed in batches."""
         lists, vocabulary = list(map(listing.id_list, histories)), self.catalogue.vocabulary
         rows = listing.encode_lists(vocabulary, lists)
         return listing.as_lists(vocabulary, lists, rows, self._rank(rows, k, **filters))
 
-    def recommend_batch(self, histories: Any, k: int = 10, **filters: Any) -> pa.Table:
+    def recommend_batch(self, histories: Any, k: int = 10, **filters: Unpack[Filters]) -> pa.Table:
         """A table of `sequence`, `rank` (from 1), `item`, `score` and, if known, `title`.
 
-        `histories` is lists of ids, numbered from 0, or anything else that `read_log` reads.
+        `histories` is lists of ids, numbered from 0, or any data that `read` takes.
         Takes the filters of `recommend`.
         """
         if isinstance(histories, list | tuple | Iterator | np.ndarray):
@@ -126,9 +148,13 @@ class Recommender:
             rows = listing.encode_lists(self.catalogue.vocabulary, lists)
             names = pa.array(np.arange(len(rows)))
         else:
-            log = read_log(histories)
+            log = self.read(histories)
             rows, names = self.catalogue.encode(log), log.names
         return listing.as_table(self.catalogue, names, rows, self._rank(rows, k, **filters))
+
+    def read(self, data: Any, **read_options: Any) -> Log:
+        """`read_log`, with the options that the training data was read with as the defaults."""
+        return read_like(data, self._fitted.read_options, checked(ReadOptions, read_options))
 
     def explain(self, history: Ids, item: ItemId | None = None) -> Explanation:
         """How much each event counts towards `item`, by default the best recommendation."""
@@ -145,6 +171,7 @@ class Recommender:
         *,
         negatives: PathLike | int | None = None,
         seed: int = 0,
+        everything: bool = False,
         exclude_seen: bool | None = None,
         **data_options: Any,
     ) -> Evaluation:
@@ -153,20 +180,22 @@ class Recommender:
         Args:
             negatives: rank each label among these, not the whole catalogue: a file of
                 `user item item …` lines, or how many to draw with `seed`.
+            everything: `data` is all test: each event but a sequence's first is a label.
         """
         fitted = self._fitted
-        reading, splitting = fitting.data_options(fitted.data_options_with(data_options))
-        cases = split_log(read_log(data, reading), splitting).test
+        reading, splitting = fitting.data_options(data_options)
+        splitting = splitting if everything else fitted.split_options_with(splitting)
+        cases = held_out(read_like(data, fitted.read_options, reading), splitting, everything)
         return evaluate_cases(fitted, self._ranker(exclude_seen), cases, negatives, seed)
 
     def save(self, folder: PathLike) -> None:
         """Write the model into a folder, replacing in one step any model that is there."""
-        self._fitted.save(Path(folder))
+        self._fitted.save(Path(folder).expanduser())
 
     @classmethod
     def load(cls, folder: PathLike, device: str = "cpu") -> Self:
         """Read a saved model. No code in the file is run."""
-        fitted = Fitted.load(Path(folder), resolve_device(device))
+        fitted = Fitted.load(Path(folder).expanduser(), resolve_device(device))
         recommender = cls(fitted.name, **fitted.options.model_dump(exclude_defaults=True))
         recommender._state = fitted
         return recommender
@@ -208,7 +237,10 @@ class Recommender:
         allow: Ids | None = None,
         block: Ids | None = None,
         exclude_seen: bool | None = None,
+        **unknown: Any,
     ) -> Ranking:
+        if unknown:
+            raise InputError(f"unknown option {next(iter(unknown))!r}")
         if not isinstance(k, numbers.Integral) or k < 1:
             raise InputError(f"k must be a whole number of at least 1, got {k!r}")
         allowed = listing.allowed_mask(self.catalogue.vocabulary, allow, block)

@@ -7,8 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from pyg_seqrec.config.checking import checked
-from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.logs import read_histories, write_tables
 from pyg_seqrec.recommender.recommender import Recommender
 
@@ -28,7 +26,7 @@ def recommend_file(
     counts: Counter[str] = Counter()
 
     def tables() -> Iterator[pa.Table]:
-        for part in read_histories(source, checked(ReadOptions, read_options), chunk):
+        for part in read_histories(recommender.read(source, **read_options), chunk=chunk):
             table = recommender.recommend_batch(part, k, **filters)
             notes = {name.decode(): int(count) for name, count in table.schema.metadata.items()}
             counts.update(histories=len(part), rows=len(table), **notes)

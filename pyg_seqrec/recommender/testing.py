@@ -1,5 +1,7 @@
 """Scoring a model on held-out events."""
 
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,12 @@ def evaluate_cases(
     sequences = fitted.catalogue.encode(cases.log)
     dataset = SequenceDataset(sequences, first_label=cases.first_label)
     if negatives is None:
-        return evaluate_full(ranker, dataset)
-    if isinstance(negatives, int):
-        rows = draw_negatives(sequences, fitted.model.num_items, negatives, seed)
+        return replace(evaluate_full(ranker, dataset), test_part=cases.description)
+    if isinstance(negatives, Integral):
+        rows = draw_negatives(sequences, fitted.model.num_items, int(negatives), seed)
     else:
         rows = _listed_negatives(fitted.catalogue, cases, negatives)
-    return evaluate_sampled(ranker, dataset, rows)
+    return replace(evaluate_sampled(ranker, dataset, rows), test_part=cases.description)
 
 
 def _listed_negatives(catalogue: Catalogue, cases: Cases, path: Any) -> Ints:

@@ -9,12 +9,13 @@ from pyg_seqrec import metrics
 from pyg_seqrec.data import SequenceDataset
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.ops.ranking import NO_ITEM
-from pyg_seqrec.sequences import Ints, Sequences
+from pyg_seqrec.sequences import Ints, Sequences, offsets_of
 from pyg_seqrec.training.ranker import Ranker
 from pyg_seqrec.vocabulary import UNKNOWN
 
 _CUTOFF = 20
 _CHUNK_EVENTS = 1 << 22
+_CASE_COST = 256  # a case's scores, counted as events
 _AT_CUTOFFS = [f"{name}@{k}" for name in ("hr", "mrr", "ndcg") for k in (10, _CUTOFF)]
 
 
@@ -27,6 +28,7 @@ class Evaluation:
     groups: Ints
     """The sequence of each case."""
     unknown_labels: int
+    test_part: str = "the given cases"
 
     def interval(self, metric: str) -> tuple[float, float]:
         """A 95% interval, bootstrapped by sequence."""
@@ -34,14 +36,14 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, str | float]:
         counts = {"examples": len(self.ranks), "unknown_labels": self.unknown_labels}
-        return {"protocol": self.protocol, **self.figures, **counts}
+        return {"protocol": self.protocol, "test_part": self.test_part, **self.figures, **counts}
 
 
 def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
     """Rank each label in the whole catalogue, from the lists that a user would get."""
     ranks, unknown = [], 0
     shown = np.zeros(ranker.model.num_items, dtype=bool)
-    for _, histories, labels in _chunks(cases):
+    for _, histories, labels in _chunks(ranker, cases):
         # One place past the cutoff shows whether a tie runs over it.
         scores, items, _ = ranker.top_k(histories, _CUTOFF + 1)
         ranks.append(metrics.ranks_in_lists(scores, items, labels))
@@ -56,7 +58,7 @@ def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
 def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) -> Evaluation:
     """Rank each label among its sequence's `negatives [sequences, C]`."""
     parts, unknown, groups = [], 0, cases.owners
-    for rows, histories, labels in _chunks(cases):
+    for rows, histories, labels in _chunks(ranker, cases):
         candidates = np.column_stack([labels, negatives[groups[rows]]])
         parts.append(ranker.score(histories, candidates))
         unknown += int((labels == UNKNOWN).sum())
@@ -88,13 +90,19 @@ def draw_negatives(sequences: Sequences, num_items: int, count: int, seed: int) 
     return np.stack(rows)
 
 
-def _chunks(cases: SequenceDataset) -> Iterator[tuple[Ints, Sequences, Ints]]:
+def _chunks(ranker: Ranker, cases: SequenceDataset) -> Iterator[tuple[Ints, Sequences, Ints]]:
+    """Rows, the known events of their histories that `ranker` needs, and their labels."""
     if not len(cases):
         raise InputError("there is nothing to evaluate: no sequence has two events")
-    size = min(max(_CHUNK_EVENTS // int(cases.sequences.lengths.max()), 1), 16384)
-    for start in range(0, len(cases), size):
-        rows = np.arange(start, min(start + size, len(cases)))
-        yield rows, *cases.examples(rows)
+    events, is_known = cases.sequences, cases.sequences.items != UNKNOWN
+    known = events.keep_events(is_known)
+    starts = known.offsets[cases.owners]
+    ends = offsets_of(is_known.astype(np.int64))[cases.label_events]
+    if not ranker.exclude_seen and (window := ranker.model.settings.max_events):
+        starts = np.maximum(starts, ends - window)
+    chunk = (ends - starts + _CASE_COST).cumsum() // _CHUNK_EVENTS
+    for rows in np.split(np.arange(len(chunk)), np.flatnonzero(np.diff(chunk)) + 1):
+        yield rows, known.slices(starts[rows], ends[rows]), events.items[cases.label_events[rows]]
 
 
 def _means(names: list[str], ranks: metrics.Values) -> dict[str, float]:

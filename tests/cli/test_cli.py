@@ -101,14 +101,37 @@ def test_resuming_after_ctrl_c_gives_the_unbroken_model(run, monkeypatch, model)
         run(f"{command} broken", 130)
     assert "--resume" in run(f"{command} broken", 2)
     assert "--resume" in run("recommend broken mug-1", 2)
+    assert "another model" in run("train data.txt --model knn --out broken --resume", 2)
     assert "differs in its seed" in run(f"{command} broken --resume --seed 5", 2)
     run(f"{command} broken --resume")
     assert "resuming" in run.err
     assert run("recommend broken mug-1 --json") == run("recommend whole mug-1 --json")
 
 
+def test_later_commands_read_a_log_as_training_did(run):
+    rows = [f"s{n},x,{item}\n" for n, session in enumerate(SESSIONS) for item in session]
+    Path("a.csv").write_text("session,item,goods\n" + "".join(rows[:300]))
+    Path("b.csv").write_text("session,item,goods\n" + "".join(f"new{row}" for row in rows[300:]))
+    run("train a.csv --model popular --item-column goods --all --out m")
+    assert run("recommend m --input a.csv --output a.parquet --json")["unknown_events"] == 0
+    assert run("recommend m --input data.txt --output b.parquet --json")["histories"] == 120
+    sessions = len({row.split(",")[0] for row in rows[300:]})
+    assert run("evaluate m b.csv --all --json")["examples"] == len(rows) - 300 - sessions
+    run("train b.csv --from m --all --out n")
+    assert Recommender.load("n").recommend(["x"]).unknown == ["x"]
+    run("recommend n mug-1 --block mug-2,mug-3")
+    assert "in --block: mug-2,mug-3" in run.err
+
+
+def test_the_items_file_takes_its_own_column_and_encoding(run):
+    Path("items.csv").write_bytes("code,title\nmug-1,Кружка\n".encode("cp1251"))
+    options = "--items items.csv --items-column code --items-encoding cp1251"
+    run(f"train data.txt --model popular --out m {options}")
+    assert run("recommend m x --allow mug-1 --json")[0]["title"] == "Кружка"
+
+
 def test_compare_and_demo(run):
-    rows = run("compare data.txt --models srgnn --epochs 1 --plot c.svg --json")
+    rows = run("compare data.txt --models srgnn --epochs 1 --epsilon 0.2 --plot c.svg --json")
     assert [row["model"] for row in rows] == ["popular", "knn", "srgnn"]
     assert "<svg" in Path("c.svg").read_text()
     text = run("demo")

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
+from torch_geometric.data import Batch, Data
 
 from pyg_seqrec import InputError
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN, Popular, SessionKNN
@@ -85,3 +87,43 @@ def test_cuda_gives_the_cpus_results(model):
     model, batch = model.cuda(), batch.cuda()
     results = model.score(batch, CATALOGUE.cuda()), model.top_k(batch, 5).scores
     torch.testing.assert_close(results, expected, check_device=False, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [SRGNN, TAGNN, SURGE])
+def test_graphs_built_another_way_rank_each_item_once_and_leave_the_others_alone(kind):
+    model = kind(NUM_ITEMS).eval()
+    for weight in model.parameters():
+        weight.data += 0.02 * torch.randn_like(weight)
+    # A node for each event, and one with no event.
+    x, edges = torch.tensor([3, 1, 3, 3, 11]), torch.tensor([[0, 1, 2], [1, 2, 3]])
+    other = Data(x=x, edge_index=edges, event_index=torch.arange(4), y=torch.tensor([3]))
+    usual = batch_of([[2, 5, 6]], [5])
+    batch = Batch.from_data_list([other, usual[0]])
+    scores = model.score(batch, CATALOGUE)
+    torch.testing.assert_close(scores[1], model.score(usual, CATALOGUE)[0], rtol=1e-4, atol=1e-4)
+    best = model.top_k(batch, NUM_ITEMS)
+    assert sorted(best.items[0].tolist()) == CATALOGUE.tolist()
+    torch.testing.assert_close(best.scores, scores.gather(1, best.items), rtol=1e-4, atol=1e-4)
+    if kind is not SURGE:
+        torch.testing.assert_close(model.loss(batch), cross_entropy(scores, batch.y))
+
+
+@pytest.mark.parametrize("kind", [SRGNN, TAGNN, SURGE])
+def test_resetting_drops_the_frozen_table(kind):
+    model = kind(NUM_ITEMS).freeze()
+    model.reset_parameters()
+    torch.testing.assert_close(model.item_table(), model.embedding())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("kind", [SRGNN, TAGNN, SURGE])
+def test_cuda_gives_the_cpus_gradients(kind):
+    model, gradients = kind(NUM_ITEMS, preset="paper").eval(), []
+    for device in ("cpu", "cuda"):
+        scores = model.to(device).score(batch_of(SESSIONS).to(device), CATALOGUE.to(device))
+        gradients.append(
+            torch.autograd.grad(scores.square().sum(), model.embedding.weight)[0].cpu()
+        )
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+    model.loss(batch_of(SESSIONS, LABELS).cuda()).backward()
+    assert model.embedding.weight.grad.isfinite().all()

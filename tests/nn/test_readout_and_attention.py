@@ -84,3 +84,23 @@ def test_an_item_vector_is_its_id_plus_the_mean_of_its_attributes():
     torch.testing.assert_close(layer(), expected)
     items = torch.tensor([[2, 0], [1, 2]])
     torch.testing.assert_close(layer(items), expected[items])
+
+
+@pytest.mark.parametrize("kind", [SessionReadout, RepeatBonus, TargetAttention])
+def test_int32_indices_give_the_right_gradients(kind):
+    layer = (kind(4, 0) if kind is TargetAttention else kind(4)).double()
+    candidates = [torch.randn(3, 4).double()] * (kind is TargetAttention)
+    x, indices = torch.randn(6, 4).double(), {"event_index": EVENTS.int(), "batch": BATCH.int()}
+    assert torch.autograd.gradcheck(lambda x: layer(x, *candidates, **indices), x.requires_grad_())
+
+
+def test_top_k_and_loss_under_autocast_and_misuse():
+    layer, x, table = TargetAttention(4, 0), torch.randn(3, 4), torch.randn(9, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        best = layer.top_k(layer.queries(x), table, 1).scores
+    torch.testing.assert_close(best[0, 0], layer(x, table).max(), rtol=0.05, atol=0.05)
+    with pytest.raises(InputError, match="candidates"):
+        layer.top_k(layer.queries(x), torch.randn(9, 8), 1)
+    loss = layer.loss(layer.queries(x), table, torch.tensor([0]))
+    with pytest.raises(InputError, match="second derivative"):
+        torch.autograd.grad(loss, layer.lin_key.weight, create_graph=True)

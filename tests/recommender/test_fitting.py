@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -64,6 +65,21 @@ def test_an_update_starts_from_the_earlier_weights(clicks, goods, earlier_items)
         Recommender("tagnn", hidden_channels=8).fit(clicks, start_from=earlier)
     with pytest.raises(InputError, match="the earlier model is tagnn"):
         Recommender("srgnn").fit(clicks, start_from=earlier)
+
+
+def test_a_later_file_of_titles_keeps_the_attributes(clicks, goods):
+    recommender = Recommender("srgnn", epochs=1).fit(clicks, items=goods)
+    before = recommender.catalogue.attributes.to_lists()
+    recommender.update(clicks, items=goods[["item"]].assign(title="renamed"))
+    assert recommender.catalogue.attributes.to_lists() == before
+    assert recommender.catalogue.title("mug-new") == "renamed"
+
+
+def test_the_callers_torch_modes_and_number_types_do_not_matter(clicks, tmp_path):
+    expected = Recommender(epochs=1, settings={"num_steps": 2}).fit(clicks).recommend(["mug-1"])
+    with torch.inference_mode():
+        Recommender(epochs=1, settings={"num_steps": np.int64(2)}).fit(clicks).save(tmp_path)
+    assert Recommender.load(tmp_path).recommend(["mug-1"]) == expected
 
 
 def test_the_test_part_is_never_learned_from(clicks):

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
+from pyg_seqrec.logs.moments import CLOCK, TIME, Sample, mostly, settle_times
 
 Roles = dict[str, int]
-Sample = Sequence[Sequence[str | None]]
-"""The first cells of each column, as text."""
 
 _ITEMS = "item product sku article movie track song video content book game news artist venue poi"
 # For each role, groups of names from the most telling down. Two names of one group are a tie.
@@ -45,16 +44,13 @@ ROLES = tuple(_USUAL)
 TITLES = ("title", "name", "movietitle", "itemtitle", "producttitle", "itemname", "productname")
 _KNOWN = {name for groups in _USUAL.values() for group in groups for name in group.split()}
 
-_TIME = re.compile(
-    r"([6-9]\d{8}|[12]\d{9})(\d{3}){0,3}([.,]\d+)?$|\d{1,4}[-/.]\d\d?[-/.]\d{2}|\d\d? \w{3,9} \d{4}"
-)
 _ID_LIST = re.compile(r"\d+([ |]\d+)+$|\[.*,.*\]$")
 # Published logs without a header, by the kind of each column: time, word, rating or other.
 _HEADERLESS = {
     "..": ("user", "item"),
     "..t": ("user", "item", "time"),
-    "[^t]t..?": ("session", "time", "item"),  # Yoochoose
     "..rt": ("user", "item", None, "time"),  # MovieLens, Amazon
+    "[^t]t..?": ("session", "time", "item"),  # Yoochoose
     "...wt": ("user", "item", None, "event", "time"),  # Taobao
 }
 
@@ -66,6 +62,7 @@ def plain_name(name: str) -> str:
 
 def names_a_column(cell: str, options: ReadOptions) -> bool:
     given = {plain_name(str(getattr(options, f"{role}_column") or "")) for role in ROLES}
+    given = {name for name in given if not name.isdigit() and name != "none"}  # not names
     name = plain_name(cell)
     return bool(name) and (name in _KNOWN or name in given or name in ("id", *TITLES))
 
@@ -76,7 +73,7 @@ def role_of(name: str) -> str | None:
 
 
 def is_time(cells: Sequence[str | None]) -> bool:
-    return _mostly(_TIME, cells)
+    return mostly(TIME, cells)
 
 
 def _by_usual_name(role: str, names: Sequence[str], free: Sequence[int]) -> int | None:
@@ -126,34 +123,14 @@ def choose_columns(
     roles = {role: column for role, column in chosen.items() if column is not None}
     if len(set(roles.values())) < len(roles):
         raise InputError("one column is given two roles: check the --*-column options")
-    _add_dates(roles, names, sample, has_time_option=given["time"] is not None)
+    settle_times(roles, names, list(map(plain_name, names)), sample, given["time"] is not None)
     _require(roles, names, sample, options)
-    if given["item"] is None and _mostly(_ID_LIST, sample[roles["item"]], 0.5):
+    if given["item"] is None and mostly(_ID_LIST, sample[roles["item"]], 0.5):
         raise InputError(
             f"column {names[roles['item']]!r} seems to hold several items in a cell: for a user "
             "and then items on each line give --file-layout lines, or confirm it with --item-column"
         )
     return roles
-
-
-def _add_dates(roles: Roles, names: Sequence[str], sample: Sample, has_time_option: bool) -> None:
-    """Finds times by their look where no name told, and the dates beside times of day."""
-    dated = [
-        column
-        for column, cells in enumerate(sample)
-        if column not in roles.values() and is_time(cells)
-    ]
-    if "time" in roles:
-        if len(dated) == 1 and _mostly(re.compile(r"\d\d?:\d\d"), sample[roles["time"]]):
-            roles["date"] = dated[0]
-    elif dated and not has_time_option and "item" in roles:
-        if len(dated) > 1 or not re.search(r"time|date|at$|ts$|^column", names[dated[0]].lower()):
-            found = " or ".join(repr(names[column]) for column in dated)
-            raise InputError(
-                f"{found} may hold the events' times: give --time-column NAME, "
-                "or --time-column none to keep the order of the rows"
-            )
-        roles["time"] = dated[0]
 
 
 def _require(roles: Roles, names: Sequence[str], sample: Sample, options: ReadOptions) -> None:
@@ -175,6 +152,10 @@ def _require(roles: Roles, names: Sequence[str], sample: Sample, options: ReadOp
 
 def _by_layout(sample: Sample) -> Roles:
     kinds = "".join(map(_kind, (cells for cells in sample))).rstrip(" ")
+    if any(mostly(CLOCK, cells) for cells in sample):
+        return {}  # no published layout has a time of day
+    if kinds[1:3] == "tr" and kinds[3:] != "t" and mostly(re.compile(r"\d{9,13}$"), sample[1]):
+        return {}  # as likely an ISBN and a rating as a time and an item
     for pattern, roles in _HEADERLESS.items():
         if re.fullmatch(pattern, kinds) and ("time" in roles) == ("t" in kinds):
             return {role: column for column, role in enumerate(roles) if role}
@@ -184,13 +165,8 @@ def _by_layout(sample: Sample) -> Roles:
 def _kind(cells: Sequence[str | None]) -> str:
     if not any(cells):
         return " "
-    kinds = {"t": _TIME, "w": re.compile(r"\D+$"), "r": re.compile(r"(\d|10)([.,]\d)?$")}
-    return next((kind for kind, pattern in kinds.items() if _mostly(pattern, cells)), "o")
-
-
-def _mostly(pattern: re.Pattern[str], cells: Sequence[str | None], share: float = 0.8) -> bool:
-    filled = [cell.strip() for cell in cells if cell]
-    return sum(bool(pattern.match(cell)) for cell in filled) > share * len(filled)
+    kinds = {"t": TIME, "w": re.compile(r"\D+$"), "r": re.compile(r"(\d|10)([.,]\d)?$")}
+    return next((kind for kind, pattern in kinds.items() if mostly(pattern, cells)), "o")
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -20,7 +20,7 @@ from pyg_seqrec.vocabulary import Vocabulary
 
 Encoded = tuple[Codes, pa.Array]
 
-_NO_USER = pa.array(["NA", "N/A", "NaN", "nan", "null", "NULL", "None", "0", "-1", "anonymous"])
+_NO_USER = pa.array(["NA", "N/A", "NaN", "nan", "null", "NULL", "None", "-1", "anonymous"])
 
 
 def read_events(
@@ -109,20 +109,35 @@ def _owners(ids: dict[str, Encoded]) -> Encoded:
     """Each row's sequence: its session, or `user/session` where users share session numbers."""
     if "session" not in ids or "user" not in ids:
         return ids.get("session") or ids["user"]
-    (sessions, session_ids), (users, user_ids) = ids["session"], ids["user"]
+    (sessions, _), (users, user_ids) = ids["session"], ids["user"]
     user_texts = user_ids.cast(pa.string())
     is_someone = np.append(~pc.is_in(user_texts, _NO_USER).to_numpy(zero_copy_only=False), False)
     known = is_someone[users] & (sessions != MISSING)
-    one_user = np.empty(len(session_ids), users.dtype)
-    one_user[sessions[known]] = users[known]
-    if np.count_nonzero(one_user[sessions[known]] != users[known]) <= 0.1 * known.sum():
+    is_zero = known & (users == pc.index(user_texts, "0").as_py())
+    shared = _in_shared_session(sessions, users, known & ~is_zero)
+    # User 0 stands for guests where it shares sessions with several users who keep apart.
+    met = users[known & ~is_zero & np.isin(sessions, sessions[is_zero])]
+    if is_zero.any() and (shared.mean() > 0.1 or len(np.unique(met)) < 2):
+        shared = _in_shared_session(sessions, users, known)
+    if not shared.any():
         return ids["session"]
-    logger.info("several users share each session id, so a session is a user and a session id")
+    logger.warning(
+        "users share session ids, so each user's part is a sequence of its own "
+        "(--user-column none joins them)"
+    )
     user, session = (
         texts.cast(pa.string()).take(pa.array(codes, mask=codes == MISSING))
         for codes, texts in (ids["user"], ids["session"])
     )
-    return factorize(pc.binary_join_element_wise(user.fill_null(""), session, "/"))
+    both = pc.binary_join_element_wise(user.fill_null(""), session, "/")
+    return factorize(both if shared.mean() > 0.1 else pc.if_else(shared, both, session))
+
+
+def _in_shared_session(sessions: Codes, users: Codes, known: Mask) -> Mask:
+    """The rows whose session has two users among the `known` rows."""
+    one_user = np.empty(sessions.max() + 2, users.dtype)
+    one_user[sessions[known]] = users[known]
+    return np.isin(sessions, sessions[known & (one_user[sessions] != users)])
 
 
 def _has(ids: pa.Array, text: str) -> bool:

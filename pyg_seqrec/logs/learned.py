@@ -25,6 +25,8 @@ MAX_KEYS = 1 << 17
 
 _VALUE_BITS = np.uint64(20)
 _MIN_DISTINCTIVE_ROWS = 10
+_RUN = 5
+"""So many events in a row seldom coincide."""
 
 Keys = dict[str, Hashes]
 
@@ -45,6 +47,7 @@ class Learned:
         keys = {
             kind: np.sort(keys[applies])[:MAX_KEYS].copy()
             for kind, keys, applies in _event_keys(split.unfiltered_train)
+            if applies.any()
         }
         return cls((keys,), digest.hexdigest())
 
@@ -78,6 +81,9 @@ class Learned:
         first_label = source.sequences.lengths
         first_label[cases.rows] = cases.first_label
         is_label = source.positions >= np.repeat(first_label, source.sequences.lengths)
+        # One for each sequence, since the runs of a sequence match or miss together.
+        first_run = np.repeat(np.maximum(first_label, _RUN - 1), source.sequences.lengths)
+        is_probe = source.positions == first_run
         for kind, keys, applies in _event_keys(source):
             for learned in (log for log in self.logs if kind in log):
                 in_sample = applies
@@ -87,6 +93,12 @@ class Learned:
                 if kind == "content":
                     unnamed = "named" not in learned or not _is_named(source)
                     overlap = _same_content(learned[kind], *rows, unnamed)
+                elif kind == "runs":
+                    overlap = _same_runs(learned[kind], *rows, is_probe[in_sample])
+                elif kind == "paired":
+                    # Times tell a user who repeats a pair from a row that comes back.
+                    untimed = "timed" not in learned or source.times is None
+                    overlap = untimed and _same_pairs(learned[kind], *rows)
                 else:
                     overlap = _same_events(learned[kind], *rows)
                 if overlap:
@@ -109,10 +121,14 @@ def _event_keys(log: Log) -> Iterator[tuple[str, Hashes, Mask]]:
     sums = totals(items)
     prefixes = mix(sums[1:] - np.repeat(sums[log.sequences.offsets[:-1]], lengths))
     yield "content", prefixes, positions > 0
+    # Runs and pairs do not depend on where a history was cut.
+    before = sums[:-1] - np.roll(sums[:-1], _RUN - 1)
+    yield "runs", combine(before, items), positions >= _RUN - 1
     if not _is_named(log):
         return
     names = np.repeat(hash_ids(log.names), lengths)
     yield "named", _keys(combine(names, positions), prefixes), positions > 0
+    yield "paired", _keys(names, combine(np.roll(items, 1), items)), positions > 0
     if log.times is not None:
         # Without the `#2` that numbers a user's sessions, which depends on the session gap.
         owners = pc.replace_substring_regex(log.names.cast(pa.string()), r"#\d+$", "")
@@ -142,6 +158,29 @@ def _same_events(learned: Hashes, keys: Hashes, is_label: Mask) -> bool:
     shared = np.count_nonzero(_counts(keys >> _VALUE_BITS, learned >> _VALUE_BITS))
     agreeing = np.count_nonzero(_counts(keys, learned))
     return bool(2 * agreeing > shared) and _learned_labels(learned, keys, is_label) > 0
+
+
+def _same_pairs(learned: Hashes, keys: Hashes, is_label: Mask) -> bool:
+    """The labels of known users repeat those users' learned pairs far beyond chance."""
+    labels = keys[is_label]
+    labels = labels[_counts(labels >> _VALUE_BITS, learned >> _VALUE_BITS) > 0]
+    if len(labels) < _MIN_DISTINCTIVE_ROWS:
+        return False
+    # By chance: the same pairs under other users' names, or as often as users repeat themselves.
+    swapped = _keys(np.roll(labels, len(labels) // 2), labels << (np.uint64(64) - _VALUE_BITS))
+    repeats = _counts(learned, learned) > 1
+    chance = max(np.mean(_counts(swapped, learned) > 0), np.mean(repeats))
+    return bool(_learned_labels(learned, keys, is_label) > (1 + chance) / 2 * len(labels))
+
+
+def _same_runs(learned: Hashes, keys: Hashes, is_label: Mask, is_probe: Mask) -> bool:
+    """Labels end runs that were learned just once, well beyond chance."""
+    probes = keys[is_probe]
+    matches = (_counts(probes, learned) == 1) & (_counts(probes, np.sort(keys[~is_label])) == 0)
+    # Good-Turing: a new run meets a lone one about as often as a learned run has one twin.
+    chance = np.mean(_counts(learned, learned) == 2)
+    beyond = _MIN_DISTINCTIVE_ROWS + (2 * chance + 0.05) * len(probes)
+    return bool(len(np.unique(probes[matches])) >= beyond)
 
 
 def _same_content(learned: Hashes, keys: Hashes, is_label: Mask, unnamed: bool) -> bool:

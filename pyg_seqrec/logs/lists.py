@@ -16,9 +16,19 @@ def read_lists(source: Iterable[Any]) -> Log:
     names = None
     if isinstance(source, Mapping):
         names, source = id_array(list(source)), source.values()
+    elif hasattr(source, "reset_index"):  # a pandas Series
+        names = _index_names(source)
     lists = [_as_list(sequence) for sequence in source]
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     return Log.from_ids(id_array(list(chain.from_iterable(lists))), lengths, names)
+
+
+def _index_names(series: Any) -> pa.Array | None:
+    keys = series.index.tolist()
+    if series.index.name is None and keys == list(range(len(keys))):
+        return None
+    keys = ["/".join(map(str, key)) if isinstance(key, tuple) else key for key in keys]
+    return id_array([key if type(key) is int else str(key) for key in keys])
 
 
 def id_array(ids: list[Any]) -> pa.Array:

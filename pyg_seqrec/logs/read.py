@@ -62,7 +62,7 @@ def _read(source: Any, options: ReadOptions) -> Log:
             )
     if is_frame(source) or _is_columns(source):
         with workspace("the data frame") as space:
-            frame = pa.table(source) if isinstance(source, Mapping) else source
+            frame = _as_table(source) if isinstance(source, Mapping) else source
             return read_events([open_frame(frame, space)], options, space.database)
     if not isinstance(source, Iterable):
         raise InputError(
@@ -108,6 +108,16 @@ def read_histories(
 def _is_columns(source: Any) -> bool:
     """A dict of columns, as against a dict of each user's items."""
     return isinstance(source, Mapping) and any(role_of(str(key)) == "item" for key in source)
+
+
+def _as_table(columns: Mapping[Any, Any]) -> pa.Table:
+    def array(cells: Any) -> pa.Array:
+        try:
+            return pa.table({"cells": cells})[0]
+        except OverflowError:  # integers wider than 64 bits
+            return pa.array([None if cell is None else str(cell) for cell in cells])
+
+    return pa.table({name: array(cells) for name, cells in columns.items()})
 
 
 def _accepted(log: Log, options: ReadOptions) -> Log:

@@ -19,10 +19,11 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from pyg_seqrec.config.data import ReadOptions
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs.columns import Sample, role_of
+from pyg_seqrec.logs.columns import role_of
 from pyg_seqrec.logs.layout import Layout, find_layout
 from pyg_seqrec.logs.log import logger
-from pyg_seqrec.logs.text import Text, read_text
+from pyg_seqrec.logs.moments import Sample
+from pyg_seqrec.logs.text import Text, read_text, single_spaced
 from pyg_seqrec.logs.unquoted import DelimitedFile
 
 MAX_JSON_DEPTH = 5
@@ -131,10 +132,20 @@ def open_frame(frame: Any, space: Workspace) -> Table:
         in_index = [name for name in frame.index.names if name and name not in frame.columns]
         frame = frame.reset_index(in_index) if in_index else frame
         has_header = list(frame.columns) != list(range(frame.shape[1]))
-        relation = space.database.from_df(frame)
+        relation = space.database.from_df(_with_plain_types(frame))
         return Table.of(relation) if has_header else _headerless(relation)
     frame = frame.collect() if hasattr(frame, "collect") else frame
     return Table.of(space.database.from_arrow(pa.table(frame)))
+
+
+def _with_plain_types(frame: Any) -> Any:
+    """Columns of pandas types that DuckDB lacks, such as periods and `cut`'s bins, as text."""
+    frame = frame.copy(deep=False)
+    for column, dtype in enumerate(frame.dtypes):
+        values = dtype.categories.dtype if dtype.name == "category" else dtype
+        if values.name.lower().startswith(("period", "interval", "sparse", "complex")):
+            frame.isetitem(column, frame.iloc[:, column].astype("string"))
+    return frame
 
 
 def open_file(path: Path, options: ReadOptions, space: Workspace) -> Table | tuple[Text, Layout]:
@@ -164,6 +175,10 @@ def _headerless(relation: duckdb.DuckDBPyRelation) -> Table:
 
 
 def _open_csv(text: Text, layout: Layout, space: Workspace) -> Table:
+    # Where rows lack cells, two spaces may enclose an empty one.
+    is_full = layout.separator == " " and not layout.has_short_rows
+    if is_full and re.search(r"(?m)^ |  | $", "\n".join(text.head)):
+        text = single_spaced(text, space.scratch)
     if layout.title_rows:
         report = logger.info if layout.names else logger.warning
         report(f"{text.source}: skipped {layout.title_rows} row(s) above the table")

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import charset_normalizer
@@ -22,6 +22,7 @@ _ALWAYS_UNPACKED = 64 << 20
 _HEAD_CHARACTERS = 1 << 18
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_SPACED_CELL = re.compile(r'(?:"[^"]*")+|[^ \n]+')
 _EMPTY_ROW = re.compile(r"\n(?:[ \t,;]+|```\w*)(?=\n|\Z)")
 
 
@@ -73,6 +74,17 @@ def read_text(source: Path, encoding: str | None, scratch: Path) -> Text:
     return Text(source, path, lines)
 
 
+def single_spaced(text: Text, scratch: Path) -> Text:
+    """A copy of a table that is aligned with spaces, with one space between cells."""
+    descriptor, name = tempfile.mkstemp(dir=scratch)
+    with (
+        open(descriptor, "w", encoding="utf-8") as copy,
+        text.path.open(encoding="utf-8-sig") as rows,
+    ):
+        copy.writelines(" ".join(_SPACED_CELL.findall(row)) + "\n" for row in rows)
+    return replace(text, path=Path(name))
+
+
 def _encoding(sample: bytes, source: Path) -> str:
     if len(sample) == SAMPLE_BYTES and b"\0" not in sample:
         sample = sample.rpartition(b"\n")[0]  # not partway through a character
@@ -81,6 +93,10 @@ def _encoding(sample: bytes, source: Path) -> str:
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
     fitting = {name for match in matches for name in match.could_be_from_charset}
     encoding = next((name for name in _ENCODINGS if name in fitting), None)
+    even, odd = (8 * sample[start::2].count(0) > len(sample) for start in (0, 1))
+    if (even or odd) and not sample.startswith((b"\xff\xfe", b"\xfe\xff")):
+        # NULs are valid UTF-8, but this many are the high bytes of a wider encoding.
+        encoding = None if even and odd else "utf_16_be" if even else "utf_16_le"
     if encoding is None or sample.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x80")):
         raise InputError(
             f"{source} is not text in UTF-8, UTF-16 or Windows-1252: name its encoding with "

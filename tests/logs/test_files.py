@@ -174,7 +174,7 @@ def test_reading_imports_no_torch_and_leaves_no_file(save, tmp_path):
 @pytest.mark.parametrize(
     ("name", "sequences", "events", "first"),
     [
-        ("formats/diginetica-item-views.csv", 2986, 12391, ["9654", "33043", "32118"]),
+        ("formats/diginetica-item-views.csv", 2988, 12391, ["9654", "33043", "32118"]),
         ("formats/gru4rec-t*.tsv", 21210, 83846, ["214536502", "214536506"]),
         ("formats/otto.jsonl", 20, 862, ["1517085", "1563459", "1309446"]),
         ("formats/retailrocket-events.csv", 41, 53, ["297662"] * 3),

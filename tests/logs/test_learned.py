@@ -157,3 +157,21 @@ def test_real_short_sessions_coincide_without_overlap(real_data, split):
     assert not refuses(all_of(train), held_out(test, split))
     assert not refuses(all_of(read_log(train).to_lists()), held_out(test, split))
     assert refuses(all_of(real_data / "formats/gru4rec-*.tsv"), held_out(test, split))
+
+
+@pytest.mark.parametrize("kept", [3, 15])
+def test_real_histories_cut_at_the_front(real_data, kept):
+    log = read_log(real_data / "ml-latest-small/ratings.csv")
+    users = zip(log.names.to_pylist(), log.to_lists(), strict=True)
+    recent = held_out({user: items[-kept:] for user, items in users})
+    assert refuses(all_of(log), recent)
+    assert not refuses(Learned.of(held_out(log)), recent)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("name", ["formats/gru4rec-train.tsv", "diginetica", "yoochoose1_64"])
+def test_real_lists_that_partly_overlap(real_data, name, split):
+    lists = read_log(real_data / name).take(np.arange(16_000)).to_lists()
+    record = all_of(lists[:9000])
+    assert refuses(record, held_out(lists[5000:], "last-event"))
+    assert not refuses(record, held_out(lists[9000:], split))

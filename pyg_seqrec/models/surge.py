@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch
-from torch_geometric.nn.inits import reset
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
@@ -60,10 +59,6 @@ class SURGE(NeuralModel):
         self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None
 
-    def reset_parameters(self) -> None:
-        for layer in self.children():
-            reset(layer)
-
     @classmethod
     def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
         return tuned_for(profile) if preset == "tuned" else {}
@@ -85,7 +80,7 @@ class SURGE(NeuralModel):
 
         # SURGE learns a sampled softmax on negatives that the head finds likely. With the whole
         # correction for that it would copy the head. With none it would learn the head's errors on
-        # labels that the head has partly memorised, which mislead. Half validates best.
+        # labels that the head has partly memorised, which mislead. So it gets half.
         share = self.settings.rerank_share if self.training else 1.0
         chosen = torch.randperm(len(labels), device=labels.device)[: math.ceil(share * len(labels))]
         logits, labels = logits.detach()[chosen], labels[chosen].unsqueeze(1)

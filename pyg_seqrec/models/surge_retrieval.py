@@ -70,10 +70,11 @@ class RetrievalHead(torch.nn.Module):
         batch, events = histories.batch, histories.events
         if histories.items is None:
             return None
-        age = torch.zeros_like(batch.batch)
+        age = events.node.new_full(batch.batch.shape, -1)
         age.scatter_reduce_(0, events.node, events.age, "amin", include_self=False)
-        logits = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age))
-        return Repeats(batch.x.flatten().long(), logits, batch.batch, batch.ptr)
+        used = (age >= 0).nonzero().squeeze(1)  # a graph built another way may have idle nodes
+        logits = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age[used]))
+        return Repeats.of_nodes(batch.x.flatten()[used], logits, batch.batch[used].long())
 
     def shared_logits(
         self, histories: Histories, candidates: Tensor, items: Tensor, sparse: bool

@@ -41,7 +41,7 @@ class SurgeSettings(Settings):
     """How many items a retrieval head passes to SURGE; with 0 there is no head."""
     rerank: bool = True
     """`False` leaves only the retrieval head."""
-    rerank_weight: float = 0.2
+    rerank_weight: float = 0.05
     """The weight of SURGE's logit beside the retrieval head's."""
     rerank_share: float = 1.0
     """The share of each batch that SURGE trains on. The retrieval head trains on all of it."""

@@ -86,16 +86,17 @@ def measurements(options, timer):
     if options.history_data:
         stream = read_log(resolve(options.history_data)).sequences.items
 
-    def run(cases, stages, timer):
+    def run(cases, stages, timer, *more):
         limits = options.memory, options.max_seconds
-        return histories.measure(cases, stages, options.layouts, stream, timer, *limits)
+        return histories.measure(cases, stages, [*options.layouts, *more], stream, timer, *limits)
 
     if {"sweep", "auto"} & {*options.only}:  # load the kernels before any clock runs
         list(run([Case(20, 2, 2, 0.5)], STAGES, timer._replace(seconds=0)))
+        list(run([Case(20, 2, 16, 0.5)], ["model"], timer._replace(seconds=0), "auto"))
     if "sweep" in options.only:
         yield "sweep", run(sweep_cases(options), options.stages, timer)
     if "auto" in options.only:  # differences of 15% take more repeats to see
-        yield "auto", run(UNSEEN, ["model"], timer._replace(seconds=4 * timer.seconds))
+        yield "auto", run(UNSEEN, ["model"], timer._replace(seconds=4 * timer.seconds), "auto")
     if "sessions" in options.only:
         data = resolve(options.session_data) if options.session_data else generated_sessions()
         sequences = read_log(data).sequences

@@ -11,6 +11,7 @@ from benchmarks.layouts_timing import Work
 from pyg_seqrec.data import session_batch
 from pyg_seqrec.models import SURGE
 from pyg_seqrec.ops.graph_products import DenseGraphs, EdgeGraphs, SparseGraphs
+from pyg_seqrec.ops.layout import best_layout
 from pyg_seqrec.sequences import Sequences
 
 LAYOUTS = ("dense", "edges", "csr", "torch_sparse")
@@ -105,8 +106,10 @@ def estimated_bytes(case, stage, layout):
         "edges": (60 + 5 * width) * edges,  # autograd keeps each edge's message
         "csr": 80 * edges,
         "torch_sparse": 120 * edges,
-    }[layout]
-    return adjacency + 40 * width * nodes
+    }
+    if layout == "auto":
+        layout = best_layout(case.events, case.epsilon, case.candidates, training=True)
+    return adjacency[layout] + 40 * width * nodes
 
 
 def measure(cases, stages, layouts, stream, timer, memory_gb, max_seconds):

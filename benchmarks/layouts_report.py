@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 
 from benchmarks.layouts_histories import STAGES, Case
-from pyg_seqrec.ops.layout import best_layout
 
 TRAINING, SCORING = "forward_backward_ms", "forward_ms"
 PASSES = {SCORING: "forward", TRAINING: "forward and backward"}
@@ -63,21 +62,22 @@ def cost_table(rows):
 
 
 def auto_table(rows):
-    """How much longer the layout that `auto` picks takes than the fastest."""
+    """How much longer `auto` takes than the fastest named layout."""
     lines, losses = defaultdict(list), []
     for column in PASSES:
         for case, times in by_case(rows, "model", column).items():
-            choice = best_layout(case.events, case.epsilon, case.candidates, column == TRAINING)
-            if choice in times:
-                losses.append(times[choice] / min(times.values()) - 1)
-            lines[case].append(f"{choice} +{losses[-1]:.0%}" if choice in times else "–")
+            auto = times.pop("auto", None)
+            if auto and times:
+                best = min(times, key=times.get)
+                losses.append(auto / times[best] - 1)
+            lines[case].append(f"{losses[-1]:+.0%} on {best}" if auto and times else "–")
     table = markdown(
         [*Case._fields[:3], "ε", *PASSES.values()],
         [[*case, *cells] for case, cells in lines.items()],
     )
     within = sum(loss <= 0.15 for loss in losses)
     worst = max(losses, default=0)
-    return f"{table}\n\n{within} of {len(losses)} are within 15%; the worst is +{worst:.0%}."
+    return f"{table}\n\n{within} of {len(losses)} are within 15%; the worst is {worst:+.0%}."
 
 
 def session_table(rows):

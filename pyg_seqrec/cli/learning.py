@@ -63,7 +63,7 @@ def inspect(
     try:
         split = split_log(events, splitting)
     except InputError as error:
-        split = whole_log(events, splitting)
+        split = whole_log(events)
         log.warning(str(error))
     output.print_facts(summarize(events, split), as_json)
 

@@ -97,6 +97,8 @@ class SURGE(NeuralModel):
         assert self.network is not None
         items = _with_negatives(batch.y, self.num_items, self.settings.negatives)
         histories, candidates = embed(batch, self.embedding, items.flatten())
+        table = F.dropout(histories.table, self.settings.dropout, self.training)
+        histories = histories._replace(table=table)
         everyone = torch.arange(len(items), device=items.device)
         vectors = candidates.unflatten(0, items.shape)
         scores, penalty = tiled_training_logits(self.network, histories, everyone, vectors)

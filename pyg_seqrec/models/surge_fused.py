@@ -13,21 +13,30 @@ from pyg_seqrec.nn._cluster_attention import NodeTerms
 from pyg_seqrec.ops.interest_kernel import Nodes, Weights, match_candidates, scratch_rows
 from pyg_seqrec.ops.jit import has_kernels, launch
 from pyg_seqrec.ops.lanes import BLOCK, WIDTH
+from pyg_seqrec.ops.layout import best_layout
 
 if TYPE_CHECKING:
     from pyg_seqrec.models.surge_network import InterestNetwork
+
+_MAX_DEGREE = 170
 
 
 def can_fuse(settings: SurgeSettings, histories: Histories, num_candidates: int) -> bool:
     """The kernel has its own layout and no backward pass, and needs candidates for its lanes."""
     rows = scratch_rows(settings.hidden_channels, settings.heads, settings.clusters)
+    events = int(histories.sizes.max())
+    # It visits each edge for whole groups of lanes, which a dense product beats at high degrees.
+    lanes = -(-num_candidates // WIDTH) * WIDTH
+    is_sparse = best_layout(events, settings.epsilon, num_candidates) != "dense"
     return (
         settings.layout == "auto"
+        and (is_sparse or settings.epsilon * events * lanes <= _MAX_DEGREE * num_candidates)
         and settings.query_aware
+        and settings.aggr == "mean"
         and not torch.is_grad_enabled()
         and has_kernels(histories.table)
         and num_candidates >= WIDTH // 2
-        and rows * int(histories.sizes.max()) * WIDTH <= settings.tile_megabytes * 2**21
+        and rows * events * WIDTH <= settings.tile_megabytes * 2**21
     )
 
 

@@ -55,7 +55,9 @@ class InterestNetwork(torch.nn.Module):
         )
         self.merge = Linear(heads * d, d, bias=False) if heads > 1 else Identity()
         if settings.clusters:
-            self.pooling = InterestPooling(d, settings.clusters, "mean", settings.position_form)
+            self.pooling = InterestPooling(
+                d, settings.clusters, settings.aggr, settings.position_form
+            )
             self.evolution = AUGRU(d, d)
         inputs = (4 if settings.clusters else 3) * d
         # Beside a retrieval head the loss is a softmax, which would cancel an output bias.

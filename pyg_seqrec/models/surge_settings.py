@@ -31,6 +31,8 @@ class SurgeSettings(Settings):
     query_aware: bool = True
     clusters: int = 30
     """0 leaves out the pooling, its regularisers and the AUGRU."""
+    aggr: Literal["mean", "sum"] = "mean"
+    """How the cluster assignment gathers a node's neighbours."""
     link_weight: float = 1e-5
     entropy_weight: float = 1e-5
     position_weight: float = 1e-5
@@ -59,6 +61,7 @@ class SurgeSettings(Settings):
     """The size of the largest tensor over events and candidates, for one tile of them."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         layouts = ("auto", "edges", "csr", "torch_sparse", "dense")
         rules = [
             ("layout", self.layout in layouts, f"one of {', '.join(layouts)}"),

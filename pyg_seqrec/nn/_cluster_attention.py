@@ -108,6 +108,15 @@ class ClusterAttention(torch.nn.Module):
         return F.leaky_relu_(out).flatten(3), beta.mean(-1) if self.heads > 1 else beta[..., 0]
 
 
+def join_heads(out: Tensor, heads: int, concat: bool) -> Tensor:
+    return out if concat else out.unflatten(-1, (heads, -1)).mean(-2)
+
+
+def check_weights(weight: Tensor | None) -> None:
+    if weight is not None and not torch.compiler.is_compiling() and (weight < 0).any():
+        raise InputError("edge weights must not be negative")
+
+
 def softmax_over_nodes(logits: Tensor, mask: Tensor) -> Tensor:
     """`γ [B, n, C]`, which is 0 for padding."""
     real = mask.unsqueeze(2)

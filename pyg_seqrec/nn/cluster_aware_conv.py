@@ -4,15 +4,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, softmax
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.nn._cluster_attention import ClusterAttention
+from pyg_seqrec.nn._cluster_attention import ClusterAttention, check_weights, join_heads
 from pyg_seqrec.nn._shapes import check_shape
-from pyg_seqrec.ops.adjacency import check_adjacency, check_nodes, spmm, to_edges
+from pyg_seqrec.ops.adjacency import check_nodes, edge_values, for_propagate, spmm, to_edges
 from pyg_seqrec.ops.graph_products import Graphs
 
 
@@ -38,6 +37,7 @@ class ClusterAwareConv(MessagePassing):
         cluster_aware: `False` leaves `α` out. That is the paper's equation as printed, whose
             `α_i` is constant within the softmax and cancels.
         query_aware: `False` leaves `β` out of `E`.
+        concat: `False` averages the heads, as in `GATConv`.
         **kwargs: passed to `MessagePassing`.
 
     Shapes:
@@ -54,10 +54,16 @@ class ClusterAwareConv(MessagePassing):
         attention_channels: int | None = None,
         cluster_aware: bool = True,
         query_aware: bool = True,
+        concat: bool = True,
         **kwargs: Any,
     ) -> None:
+        if (
+            kwargs.pop("aggr", "sum") not in ("sum", "add")
+            or kwargs.get("decomposed_layers", 1) > 1
+        ):
+            raise InputError("the equations fix aggr as a sum, and allow no decomposed_layers")
         super().__init__(aggr="sum", **kwargs)
-        self.channels, self.heads = channels, heads
+        self.channels, self.heads, self.concat = channels, heads, concat
         self.attention = ClusterAttention(
             channels, heads, hops, attention_channels, cluster_aware, query_aware
         )
@@ -79,15 +85,16 @@ class ClusterAwareConv(MessagePassing):
         graphs = _Propagated(self, edge_index, edge_weight, x)
         if batch is None:
             out, beta = self.attention(self.attention.prepare(x.unsqueeze(0), graphs), query)
-            return out[0], beta[0].softmax(0)
+            return join_heads(out[0], self.heads, self.concat), beta[0].softmax(0)
 
         check_shape("batch", batch, x.size(0))
         if not torch.compiler.is_compiling() and ((batch < 0) | (batch >= len(query))).any():
             raise InputError(f"batch must hold rows of query, from 0 to {len(query) - 1}")
         # Each node is a row of its own, beside its graph's queries, so nothing is padded.
         nodes = self.attention.prepare(x.unsqueeze(1), graphs)
-        out, beta = self.attention(nodes, query.index_select(0, batch))
-        return out[:, 0], softmax(beta[:, 0], batch, num_nodes=query.size(0))
+        out, beta = self.attention(nodes, query.index_select(0, batch.long()))
+        importance = softmax(beta[:, 0], batch.long(), num_nodes=query.size(0))
+        return join_heads(out[:, 0], self.heads, self.concat), importance
 
     def _product(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Tensor:
         # propagate_type: (x: Tensor, edge_weight: OptTensor)
@@ -109,14 +116,10 @@ class _Propagated(Graphs):
     def __init__(
         self, conv: ClusterAwareConv, edge_index: Adj, edge_weight: OptTensor, x: Tensor
     ) -> None:
-        if isinstance(edge_index, EdgeIndex):
-            edge_index = edge_index.as_tensor()
-        check_adjacency(edge_index, edge_weight, x.size(0))
-        if is_sparse(edge_index):
-            edge_weight = None
-        else:
+        edge_index, edge_weight = for_propagate(conv, edge_index, edge_weight, x.size(0))
+        if not is_sparse(edge_index):
             check_nodes(edge_index, x.size(0))
-            edge_index = edge_index.long()
+        check_weights(edge_values(edge_index) if is_sparse(edge_index) else edge_weight)
         self.conv, self.edge_index, self.edge_weight, self.x = conv, edge_index, edge_weight, x
 
     def product(self, x: Tensor) -> Tensor:

@@ -3,9 +3,14 @@
 import torch
 from torch import Tensor
 
-from pyg_seqrec.nn._cluster_attention import ClusterAttention, softmax_over_nodes
+from pyg_seqrec.nn._cluster_attention import (
+    ClusterAttention,
+    check_weights,
+    join_heads,
+    softmax_over_nodes,
+)
 from pyg_seqrec.nn._shapes import check_shape, node_mask, real_adjacency, without_padding
-from pyg_seqrec.ops.graph_products import DenseGraphs
+from pyg_seqrec.ops.graph_products import AllPairsGraphs, DenseGraphs
 
 
 class DenseClusterAwareConv(torch.nn.Module):
@@ -27,9 +32,10 @@ class DenseClusterAwareConv(torch.nn.Module):
         attention_channels: int | None = None,
         cluster_aware: bool = True,
         query_aware: bool = True,
+        concat: bool = True,
     ) -> None:
         super().__init__()
-        self.channels, self.heads = channels, heads
+        self.channels, self.heads, self.concat = channels, heads, concat
         self.attention = ClusterAttention(
             channels, heads, hops, attention_channels, cluster_aware, query_aware
         )
@@ -43,9 +49,12 @@ class DenseClusterAwareConv(torch.nn.Module):
         check_shape("x", x, "B", "n", self.channels)
         check_shape("query", query, x.size(0), "C", self.channels)
         mask = node_mask(mask, x)
-        graphs = DenseGraphs(real_adjacency(adj, mask))
+        adj = real_adjacency(adj, mask)
+        check_weights(adj)
+        all_pairs = adj.requires_grad or torch.compiler.is_compiling()
+        graphs = AllPairsGraphs(adj) if all_pairs else DenseGraphs(adj)
         out, beta = self.attention(self.attention.prepare(without_padding(x, mask), graphs), query)
-        return out, softmax_over_nodes(beta, mask)
+        return join_heads(out, self.heads, self.concat), softmax_over_nodes(beta, mask)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.channels}, heads={self.heads})"

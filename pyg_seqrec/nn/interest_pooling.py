@@ -87,7 +87,9 @@ class InterestPooling(torch.nn.Module):
 
         assignment = self.assign(x, graphs)
         pooled = self.pool(assignment, x, importance)[:2]
-        losses = self.losses(assignment, graphs, mask).mean((1, 2))
+        is_real = mask.any(1)  # a row of nothing but padding is no graph
+        losses = self.losses(assignment, graphs, mask).mean(2) * is_real
+        losses = losses.sum(1) / is_real.sum().clamp(min=1)
         outputs = [*pooled, without_padding(assignment.permute(0, 3, 1, 2), mask)]
         return PooledInterests(*(o.squeeze(2) if one_candidate else o for o in outputs), *losses)
 

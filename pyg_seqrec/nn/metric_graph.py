@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
+from torch_geometric.typing import Adj
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._shapes import check_positive, check_shape, node_mask, without_padding
-from pyg_seqrec.ops.adjacency import spmm, to_adj_t
+from pyg_seqrec.ops.adjacency import SparseLayout, spmm, to_adj_t
 from pyg_seqrec.ops.similar_pairs import check_size, edge_count, pair_index, pair_mask
 
 
@@ -64,6 +65,11 @@ class MetricGraph(torch.nn.Module):
         z = self._directions(without_padding(x, mask))
         keep = torch.from_numpy(pair_mask(z, sizes, self.epsilon)).to(x.device)
         return _DenseWeight.apply(z, keep)
+
+    def adj_t(self, x: Tensor, batch: Tensor | None = None, layout: SparseLayout = "csr") -> Adj:
+        """The same graphs as a torch `coo` or `csr` tensor, or a `torch_sparse` `SparseTensor`."""
+        edge_index, edge_weight = self(x, batch)
+        return to_adj_t(edge_index, edge_weight, len(x), layout)
 
     def to_batch(self, data: Data, x: Tensor | None = None) -> Batch:
         """The learned graph of each graph in `data`, with `x`, `edge_index` and `edge_weight`.

@@ -5,13 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import GRUCell, Linear
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.ops.adjacency import check_adjacency, check_nodes, degree, spmm, to_edges, transpose
+from pyg_seqrec.ops.adjacency import check_nodes, degree, for_propagate, spmm, to_edges, transpose
 from pyg_seqrec.ops.gated_step import gated_step, neighbours
 from pyg_seqrec.ops.jit import has_kernels
 
@@ -28,6 +27,7 @@ class SessionGGNNConv(MessagePassing):
     compiled or hooked, or the edge weights need gradients. Second derivatives and `torch.func`
     need the unfused form: set `conv.fuse = False`.
 
+    As in PyG's own layers, an explainer's mask scales messages and leaves the mean's divisor.
     `NeighborLoader` samples incoming edges only. On a directed graph, the outgoing mean of a
     mini-batch then covers only the edges that were sampled.
 
@@ -43,6 +43,8 @@ class SessionGGNNConv(MessagePassing):
     """
 
     def __init__(self, channels: int, num_steps: int = 1, **kwargs: Any) -> None:
+        if kwargs.pop("aggr", "mean") != "mean":
+            raise InputError("the equations fix aggr: it is a weighted mean")
         super().__init__(aggr="sum", **kwargs)
         if channels < 1 or num_steps < 1:
             raise InputError(
@@ -65,9 +67,7 @@ class SessionGGNNConv(MessagePassing):
             raise InputError(
                 f"x must be floats of shape [nodes, {self.channels}], got {x.dtype} {list(x.shape)}"
             )
-        if isinstance(edge_index, EdgeIndex):
-            edge_index = edge_index.as_tensor()
-        check_adjacency(edge_index, edge_weight, x.size(0))
+        edge_index, edge_weight = for_propagate(self, edge_index, edge_weight, x.size(0))
         if self._can_fuse_steps(x):
             edges, weight = (
                 to_edges(edge_index) if is_sparse(edge_index) else (edge_index, edge_weight)
@@ -80,10 +80,9 @@ class SessionGGNNConv(MessagePassing):
                 return x
 
         if is_sparse(edge_index):
-            flipped, edge_weight = transpose(edge_index), None
+            flipped = transpose(edge_index)
         else:
             check_nodes(edge_index, x.size(0))
-            edge_index = edge_index.long()  # with int32, torch's scatter has a wrong gradient
             flipped = edge_index.flip(0)
         in_degree = self._divisor(x, edge_index, edge_weight)
         out_degree = self._divisor(x, flipped, edge_weight)
@@ -123,7 +122,7 @@ class SessionGGNNConv(MessagePassing):
             and has_kernels(self.bias)
             and self.flow == "source_to_target"
             and tuple(map(type, (self, *parts))) == (SessionGGNNConv, Linear, Linear, GRUCell)
-            and not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
+            and not any(getattr(part, hooks) for part in parts for hooks in _MODULE_HOOKS)
             and not any(getattr(self, hooks) for hooks in _MESSAGE_HOOKS)
         )
 
@@ -131,6 +130,7 @@ class SessionGGNNConv(MessagePassing):
         return f"{type(self).__name__}({self.channels}, num_steps={self.num_steps})"
 
 
+_MODULE_HOOKS = ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"]
 _MESSAGE_HOOKS = [
     f"_{stage}_forward_{kind}"
     for stage in ("propagate", "message", "aggregate", "message_and_aggregate")

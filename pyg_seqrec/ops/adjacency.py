@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import (
     WITH_TORCH_SCATTER,
     WITH_TORCH_SPARSE,
@@ -96,6 +98,24 @@ def to_edges(adj_t: Adj) -> tuple[Tensor, OptTensor]:
     """The `edge_index` and `edge_weight` of a sparse adjacency, ordered by target."""
     rowptr, col, value = _csr(adj_t)
     return torch.stack([col, torch.repeat_interleave(rowptr.diff(), output_size=len(col))]), value
+
+
+def edge_values(adj_t: Adj) -> OptTensor:
+    return _csr(adj_t)[2]
+
+
+def for_propagate(
+    layer: MessagePassing, edge_index: Adj, edge_weight: OptTensor, num_nodes: int
+) -> tuple[Adj, OptTensor]:
+    """The checked adjacency, as an int64 edge list unless `message_and_aggregate` will take it."""
+    if isinstance(edge_index, EdgeIndex):
+        edge_index = edge_index.as_tensor()
+    check_adjacency(edge_index, edge_weight, num_nodes)
+    if not is_sparse(edge_index):
+        return edge_index.long(), edge_weight  # with int32, torch's scatter has a wrong gradient
+    if (layer.fuse and not layer.explain) or layer.flow != "source_to_target":
+        return edge_index, None
+    return to_edges(edge_index)
 
 
 def transpose(adj_t: Adj) -> Adj:

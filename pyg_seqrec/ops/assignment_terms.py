@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_seqrec.ops.jit import refuse_second_derivative
+
 
 def assignment_terms(s: Tensor, linked: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
     """`‖SᵀS‖² − 2 tr(SᵀAS) [B, C]`, `Σ S log S [B, C]` and `positions · S [B, C, m, k]`.
@@ -29,8 +31,8 @@ class _Terms(torch.autograd.Function):
         return _inner(gram, gram) - 2 * _inner(s, linked), _inner(s, logs), moments
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, of_link: Tensor, of_logs: Tensor, of_moments: Tensor) -> Any:
+        refuse_second_derivative("set the regularisers' weights to 0")
         s, linked, positions, gram, logs = ctx.saved_tensors
         of_link, of_logs = 4 * of_link[..., None, None], of_logs[..., None, None]
         grad = torch.matmul(of_link * gram, s, out=s.new_empty(s.shape))  # `out` evades autocast

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_seqrec.ops.jit import Floats, kernel
+from pyg_seqrec.ops.jit import Floats, kernel, refuse_second_derivative
 from pyg_seqrec.ops.lanes import WIDTH, as_vectors, exp, routine
 
 
@@ -45,8 +45,8 @@ class _Steps(torch.autograd.Function):
         return states[-1].T.contiguous()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+        refuse_second_derivative("use float64")
         x, attention, states, gates, weight_ih, weight_hh = ctx.saved_tensors
         grad_h = grad.T.clone(memory_format=torch.contiguous_format)
         grad_x, grad_attention = x.new_empty(x.shape), torch.zeros_like(attention)

@@ -15,10 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_seqrec.errors import InputError
 from pyg_seqrec.ops.adjacency import check_nodes
 from pyg_seqrec.ops.gated_kernels import gru_gates, gru_gates_backward, place_edges, spread
-from pyg_seqrec.ops.jit import Floats, launch
+from pyg_seqrec.ops.jit import Floats, launch, refuse_second_derivative
 from pyg_seqrec.sequences import Ints
 
 # Up to this many multiplications, NumPy's BLAS starts sooner than torch's and wakes no threads.
@@ -38,7 +37,7 @@ class Neighbours(NamedTuple):
 
 
 def neighbours(edge_index: Tensor, edge_weight: Tensor | None, num_nodes: int) -> Neighbours:
-    edges = np.ascontiguousarray(edge_index.numpy(), np.int64)
+    edges = np.array(edge_index.numpy(), np.int64, order="C")  # a copy, for the backward pass
     share = np.empty(edges.shape, np.float32)
     share[:] = 1 if edge_weight is None else edge_weight.detach().float().numpy()
     row = np.empty((2, num_nodes), np.int64)
@@ -93,8 +92,7 @@ class _GatedStep(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise InputError("for second derivatives, set `fuse = False` on the convolution")
+        refuse_second_derivative("set `fuse = False` on the convolution")
         x, w_hidden, gates = map(Tensor.numpy, ctx.saved_tensors[:3])
         graph, (n, d), product = ctx.graph, x.shape, partial(_product, ctx.dtype)
         to_x, to_products, to_biases = _empty(n, d), _empty(graph.end + n, 3 * d), _empty(2, 3 * d)

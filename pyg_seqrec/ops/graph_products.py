@@ -85,6 +85,16 @@ class DenseGraphs(PoolableGraphs):
         return adj.square().sum((1, 2)), linked.view_as(assignment)
 
 
+class AllPairsGraphs(DenseGraphs):
+    """Counts zero entries as edges, so that they get gradients and shapes stay fixed."""
+
+    def edges(self) -> tuple[Tensor, Tensor]:
+        graphs, size, _ = self.adj.shape
+        nodes = torch.arange(graphs * size, device=self.adj.device).view(graphs, size)
+        pairs = torch.broadcast_tensors(nodes.unsqueeze(1), nodes.unsqueeze(2))
+        return torch.stack(pairs).flatten(1), self.adj.flatten()
+
+
 class EdgeGraphs(PoolableGraphs):
     """An edge list whose product gathers and scatters. Pooling needs it symmetric, unrepeated."""
 
@@ -121,7 +131,9 @@ class SparseGraphs(EdgeGraphs):
 
 def _inverse(total: Tensor) -> Tensor:
     """`1 / total`, and 1 for a node with no neighbours, whose sums are all 0."""
-    return total.masked_fill(total == 0, 1).reciprocal()
+    total = total.masked_fill(total == 0, 1)
+    scale = total.detach().reciprocal()
+    return scale / (total * scale)  # the gradient of a plain reciprocal squares tiny totals
 
 
 def _send(edge_index: Tensor, weight: Tensor, x: Tensor) -> Tensor:
@@ -147,6 +159,8 @@ def _attend_by_edge(edge_index: Tensor, weight: Tensor, logits: Tensor, values: 
     lowest = torch.finfo(logits.dtype).min
     present = logits.detach().masked_fill(weight == 0, lowest)
     shift = scatter(present, target, dim_size=size, reduce="max").index_select(0, target)
-    g = weight.to(logits.dtype) * (logits - shift).masked_fill(logits > shift, 0).exp()
+    # Only such an edge can pass the shift, and its weight's gradient must stay finite.
+    exponent = (logits - shift).masked_fill(shift == lowest, 0).clamp(max=20)
+    g = weight.to(logits.dtype) * exponent.exp()
     attention = g * _inverse(scatter(g, target, dim_size=size)).index_select(0, target)
     return _send(edge_index, attention.unsqueeze(-1), values.unsqueeze(1))

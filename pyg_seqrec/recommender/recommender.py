@@ -184,6 +184,8 @@ class Recommender:
         """
         fitted = self._fitted
         reading, splitting = fitting.data_options(data_options)
+        if everything and splitting.model_fields_set:
+            raise InputError("with all the data as the test part, there is no split to set")
         splitting = splitting if everything else fitted.split_options_with(splitting)
         cases = held_out(read_like(data, fitted.read_options, reading), splitting, everything)
         return evaluate_cases(fitted, self._ranker(exclude_seen), cases, negatives, seed)

@@ -54,7 +54,8 @@ def test_the_rule_is_judged_against_the_fastest_layout():
     rows = [
         {**case, "layout": "dense", "forward_ms": 3, "forward_backward_ms": 5},
         {**case, "layout": "csr", "forward_ms": 2, "forward_backward_ms": 6},
+        {**case, "layout": "auto", "forward_ms": 3, "forward_backward_ms": 4},
     ]
     table = auto_table(rows)
-    assert "| dense +50% | dense +0% |" in table
+    assert "| +50% on csr | -20% on dense |" in table
     assert table.endswith("1 of 2 are within 15%; the worst is +50%.")

@@ -209,3 +209,14 @@ def test_a_bad_setting_is_named(settings):
 def test_a_history_past_the_limit_is_refused():
     with pytest.raises(InputError, match="keep fewer events or lower epsilon"):
         SURGE(2, 2).score(batch_of([[1] * 30_000]), torch.tensor([0]))
+
+
+def test_summed_assignments_match_the_plain_form():
+    model, items = lively(preset="paper", aggr="sum"), torch.randint(NUM_ITEMS, (len(SESSIONS), 20))
+    assert model.network.pooling.aggr == "sum"
+    with torch.no_grad():
+        scores, expected = (
+            model.score(batch_of(SESSIONS), items),
+            plain_surge.score(model, SESSIONS, items),
+        )
+    torch.testing.assert_close(scores, expected, rtol=1e-4, atol=1e-4)

@@ -6,6 +6,7 @@ import torch
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.explain.algorithm.utils import set_masks
 from torch_geometric.loader import DataLoader, NeighborLoader
 from torch_geometric.nn import GCNConv, Sequential
 from torch_geometric.transforms import AddRemainingSelfLoops, Compose
@@ -230,6 +231,31 @@ def test_explainer_finds_the_edges_that_reach_a_node():
     masked = explainer.get_masked_prediction(x, edge_index, edge_mask=torch.tensor([1.0, 0, 1, 1]))
     torch.testing.assert_close(masked, naive(conv, x, edge_index[:, [0, 2, 3]]))
     torch.testing.assert_close(conv(x, edge_index), before)
+
+
+def test_an_edge_mask_scales_messages_and_leaves_the_divisor():
+    conv, x = SessionGGNNConv(6), torch.randn(3, 6)
+    edge_index, mask = torch.tensor([[0, 1], [2, 2]]), torch.tensor([0, 0.5])
+    expected = naive(conv, x * torch.tensor([[0], [0.5], [1]]), edge_index)[2]
+    set_masks(conv, mask, edge_index, apply_sigmoid=False)
+    torch.testing.assert_close(conv(x, edge_index)[2], expected)
+
+
+def test_unfused_sparse_input_of_any_form_has_the_right_gradients():
+    conv, x = SessionGGNNConv(6), torch.randn(5, 6, requires_grad=True)
+    conv.fuse = False
+    dense = torch.rand(5, 5) * (torch.rand(5, 5) < 0.5)
+    csr, edges = dense.to_sparse_csr(), dense.T.nonzero().T
+    narrow = torch.sparse_csr_tensor(
+        csr.crow_indices().int(),
+        csr.col_indices().int(),
+        csr.values(),
+        (5, 5),
+        check_invariants=True,
+    )
+    for adj_t in (narrow, dense.to_sparse_csc()):
+        expected = naive(conv, x, edges, dense[edges[1], edges[0]])
+        assert_same_with_gradients(conv(x, adj_t), expected, [x])
 
 
 @pytest.mark.skipif(not (WITH_TORCH_SPARSE or WITH_PYG_LIB), reason="needs the extra `sparse`")

@@ -96,7 +96,10 @@ def measurements(options, timer):
     if "sweep" in options.only:
         yield "sweep", run(sweep_cases(options), options.stages, timer)
     if "auto" in options.only:  # differences of 15% take more repeats to see
-        yield "auto", run(UNSEEN, ["model"], timer._replace(seconds=4 * timer.seconds), "auto")
+        yield (
+            "auto",
+            run(UNSEEN, ["model"], timer._replace(seconds=4 * timer.seconds, repeats=6), "auto"),
+        )
     if "sessions" in options.only:
         data = resolve(options.session_data) if options.session_data else generated_sessions()
         sequences = read_log(data).sequences

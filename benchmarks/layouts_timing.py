@@ -33,6 +33,8 @@ class Timer(NamedTuple):
     seconds: float
     """About how long to keep repeating each measurement. Slower work runs once."""
     clock: Callable = time.perf_counter
+    repeats: int = 1
+    """The fewest runs of work that takes under a second."""
 
     def compare(self, works):
         """For each named `Work`, its milliseconds, its memory and its difference from the first."""
@@ -54,7 +56,7 @@ class Timer(NamedTuple):
             _clear(work)
 
         # Taking turns spreads a busy spell of the machine over all layouts.
-        while due := [key for key, times in samples.items() if sum(times) < self.seconds]:
+        while due := [key for key, times in samples.items() if self._needs_more(times)]:
             for name, run in due:
                 samples[name, run].append(self._timed(run, works[name])[0])
                 _clear(works[name])
@@ -62,6 +64,9 @@ class Timer(NamedTuple):
             column = "forward_ms" if run is _forward else "forward_backward_ms"
             rows[name][column] = round(1e3 * statistics.median(times[1:] or times), 4)
         return rows
+
+    def _needs_more(self, times):
+        return sum(times) < self.seconds or (len(times) < self.repeats and times[0] < 1)
 
     def _timed(self, run, work):
         start = self.clock()

@@ -1,6 +1,6 @@
 """A large CSV log to sequences: `read_log` against pandas, each in a fresh process.
 
-python benchmarks/read_log.py --events 2_000_000 20_000_000
+python -m benchmarks.read_log --events 2_000_000 20_000_000
 """
 
 import argparse
@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from measure import isolated, report
+
+from benchmarks.measure import isolated, report
 
 
 def write_log(path, events, text_ids):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -31,8 +32,7 @@ def print_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> 
         table.add_row(*(Text(_cell(row[name])) for name in names))
     if title is not None:
         print(printable(title))
-    console = Console()
-    console.print(table, width=None if console.is_terminal else 200, crop=False)
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
 def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:

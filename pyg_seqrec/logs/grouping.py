@@ -24,7 +24,9 @@ def group_events(
     packed = owners.astype(np.int64)
     packed <<= 32
     packed |= np.arange(len(owners), dtype=np.uint32)
-    packed.sort()
+    with ThreadPoolExecutor(2) as pool:  # splitting at the median lets two threads sort
+        packed.partition(middle := len(packed) // 2)
+        list(pool.map(np.ndarray.sort, [packed[:middle], packed[middle:]]))
     sorted_times = None if times is None else np.empty_like(times)
 
     def finish(start: int, end: int) -> Ints:

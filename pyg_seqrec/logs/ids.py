@@ -1,6 +1,8 @@
 """Columns of raw ids as codes."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -87,19 +89,24 @@ def _factorize_numbers(numbers: pa.ChunkedArray) -> tuple[Codes, pa.Array]:
     low, high = (bound.as_py() for bound in pc.min_max(numbers).values())
     if numbers.null_count or low is None or high - low > len(numbers):
         return factorize(numbers)
-    code_of = np.full(high - low + 1, MISSING, np.int32)
-    codes = np.empty(len(numbers), np.int32)
-    found, count = [], 0
-    for start in range(0, len(numbers), _BLOCK):
+    size, starts = len(numbers), range(0, len(numbers), _BLOCK)
+    table, codes = np.full(high - low + 1, size, np.int32), np.empty(size, np.int32)
+    for start in reversed(starts):  # backwards, so that each slot keeps its first row
+        slots = numbers.slice(start, _BLOCK).to_numpy()[::-1] - low
+        table[slots] = np.arange(start + len(slots) - 1, start - 1, -1, dtype=np.int32)
+    used = np.flatnonzero(table < size)
+    used |= table[used].astype(np.int64) << 32
+    used.sort()
+    used &= 0xFFFFFFFF
+    table[used] = np.arange(len(used), dtype=np.int32)
+
+    def look_up(start: int) -> None:
         slots = numbers.slice(start, _BLOCK).to_numpy() - low
-        block = codes[start : start + _BLOCK]
-        np.take(code_of, slots, out=block, mode="clip")
-        unseen = np.flatnonzero(block == MISSING)
-        new_codes, new_slots = factorize(pa.array(slots[unseen]))
-        block[unseen] = new_codes + count
-        found.append(new_slots.to_numpy())
-        code_of[found[-1]] = np.arange(count, count := count + len(new_slots))
-    return codes, pa.array(np.concatenate(found) + low)
+        np.take(table, slots, out=codes[start : start + _BLOCK], mode="clip")
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(look_up, starts))
+    return codes, pa.array(used + low)
 
 
 def _tidy_text(ids: pa.Array, role: str) -> pa.Array:

@@ -19,7 +19,7 @@ from pyg_seqrec.logs.columns import Roles
 from pyg_seqrec.logs.ids import Cells
 from pyg_seqrec.logs.layout import Layout
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 22
 _CHECK_BYTES = 1 << 17
 """Temporary arrays of this size are reused; larger ones cost a page fault for every 4 KB."""
 

@@ -40,8 +40,10 @@ class PairScore(torch.nn.Module):
         offset = F.linear(other, of_other, self.hidden.bias)
         if other.size(1) == 1 and key.size(1) > self.hidden.out_features:
             # Each `other` folds into a weight matrix, which is smaller than its `key ⊙ other`.
-            folded = torch.addcmul(of_key, of_both, other.squeeze(1).unsqueeze(2)).flatten(1, 2)
-            hidden = torch.baddbmm(offset.flatten(2), key, folded.mT).unflatten(2, offset.shape[2:])
+            of_key, of_both = (part.T.contiguous().unsqueeze(1) for part in (of_key, of_both))
+            scale = other.squeeze(1).mT.contiguous().unsqueeze(3)
+            folded = torch.addcmul(of_key, of_both, scale).flatten(2)
+            hidden = torch.baddbmm(offset.flatten(2), key, folded).unflatten(2, offset.shape[2:])
         else:
             key = key.unsqueeze(2)
             hidden = F.linear(key * other, of_both) + (F.linear(key, of_key) + offset)

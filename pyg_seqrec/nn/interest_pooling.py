@@ -101,12 +101,10 @@ class InterestPooling(torch.nn.Module):
 
     def pool(self, assignment: Tensor, x: Tensor, importance: Tensor) -> tuple[Tensor, ...]:
         """`Sᵀ x`, `Sᵀ γ` and the readout `γᵀ x`, for inputs that are zero at padding."""
-        gamma = importance.mT.unsqueeze(3).to(x.dtype)
-        left = torch.cat([assignment.to(x.dtype), gamma.mT], dim=2)
-        product = left @ torch.cat([x.transpose(1, 2), gamma], dim=3)  # all three at once
-        pooled, readout = product.transpose(1, 2).split(self.num_clusters, dim=1)
-        features, shares = pooled.split(self.channels, dim=3)
-        return features, shares.squeeze(3), readout[:, 0, :, :-1]
+        gamma = importance.mT.unsqueeze(2).to(x.dtype)
+        left = torch.cat([assignment.to(x.dtype), gamma], dim=2)
+        features, readout = (left @ x.transpose(1, 2)).transpose(1, 2).split(self.num_clusters, 1)
+        return features, (assignment * gamma).sum(3).mT.to(features.dtype), readout[:, 0]
 
     def losses(self, assignment: Tensor, graphs: PoolableGraphs, mask: Tensor) -> Tensor:
         """`L_M`, `L_A` and `L_P` for each graph and candidate, `[3, B, C]`."""

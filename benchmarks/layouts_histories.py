@@ -108,7 +108,7 @@ def estimated_bytes(case, stage, layout):
         "torch_sparse": 120 * edges,
     }
     if layout == "auto":
-        layout = best_layout(case.events, case.epsilon, case.candidates, training=True)
+        layout = best_layout(case.events, case.epsilon, case.candidates)
     return adjacency[layout] + 40 * width * nodes
 
 

@@ -1,5 +1,3 @@
-import torch
-
 from pyg_seqrec.ops.layout import best_layout
 
 
@@ -10,8 +8,5 @@ def test_only_long_sparse_graphs_get_csr():
     }
 
 
-def test_autograd_decides_what_counts_as_training():
-    assert best_layout(1000, 0.25, 5) == best_layout(1000, 0.25, 5, training=True) == "dense"
-    assert best_layout(1000, 0.25, 100) == "csr"
-    with torch.no_grad():
-        assert best_layout(1000, 0.25, 5) == "csr"
+def test_many_candidates_make_csr_pay_at_a_higher_density():
+    assert [best_layout(1000, 0.25, candidates) for candidates in (5, 100)] == ["dense", "csr"]

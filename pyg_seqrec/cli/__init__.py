@@ -1,5 +1,6 @@
 """The `pyg-seqrec` command. Commands import what they need when they run, so help is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -33,6 +34,8 @@ for _order, _command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake prints one message and gives 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("pyg_seqrec"), logging.StreamHandler()
     level = log.level
     log.setLevel(logging.INFO)

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pickle
@@ -136,6 +137,13 @@ def test_compare_and_demo(run):
     assert "<svg" in Path("c.svg").read_text()
     text = run("demo")
     assert all(word in text for word in ("generated", "popular", "knn", "TAGNN recommends"))
+
+
+def test_an_id_that_the_terminal_cannot_show_is_spelled_out(run, monkeypatch):
+    Recommender("popular").fit([["café", "a"]]).save("m")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(raw := io.BytesIO(), "ascii"))
+    assert main(["recommend", "m", "a"]) == 0
+    assert rb"caf\xe9" in raw.getvalue()
 
 
 def test_ids_stay_text_in_a_terminal(run):

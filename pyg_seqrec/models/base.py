@@ -12,6 +12,7 @@ from torch_geometric.data import Batch
 from torch_geometric.nn.inits import reset
 
 from pyg_seqrec.errors import InputError
+from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.sequences import Profile, Sequences
@@ -174,6 +175,14 @@ class NeuralModel(NextItemModel):
         self._check_ids(batch.y)
         return self._loss(batch)
 
+    @torch.no_grad()
+    def explain(self, batch: Batch, items: Tensor) -> "Evidence":
+        """What each event adds to the score of its graph's item in `items [B]`."""
+        self.check(batch)
+        check_shape("items", items, batch.num_graphs)
+        self._check_ids(items)
+        return self._explain(batch, items)
+
     def observe(self, sequences: Sequences) -> None:
         super().observe(sequences)
         self.embedding.observe(self.item_counts)
@@ -201,8 +210,7 @@ class NeuralModel(NextItemModel):
         """How to train this preset on data with this profile."""
 
     @abstractmethod
-    def explain(self, batch: Batch, items: Tensor) -> "Evidence":
-        """What each event adds to the score of its graph's item in `items [B]`."""
+    def _explain(self, batch: Batch, items: Tensor) -> "Evidence": ...
 
     @abstractmethod
     def _loss(self, batch: Batch) -> Tensor: ...

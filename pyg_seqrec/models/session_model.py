@@ -13,7 +13,6 @@ from torch_geometric.utils import scatter
 
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionGGNNConv, SessionReadout
-from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.ops.events import Events, events_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.repeats import Repeats
@@ -167,11 +166,7 @@ class SessionModel(NeuralModel):
         others = target_top_k(queries, self.item_table(), k, repeats.barring_own(item_filter))
         return repeats.merged_into(others, item_filter)
 
-    @torch.no_grad()
-    def explain(self, batch: Batch, items: Tensor) -> Evidence:
-        self.check(batch)
-        check_shape("items", items, batch.num_graphs)
-        self._check_ids(items)
+    def _explain(self, batch: Batch, items: Tensor) -> Evidence:
         nodes = self._encode(self.embedding(batch.x).flatten(1), batch)
         events = events_of(nodes, nodes.size(1), batch.event_index, batch.batch)
         weight = self._attention(nodes, batch, events, items)

@@ -17,7 +17,6 @@ from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
-from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of, top_k_of_tiles
 from pyg_seqrec.ops.target_loss import sample_candidates
 from pyg_seqrec.sequences import Profile, Sequences
@@ -131,12 +130,8 @@ class SURGE(NeuralModel):
         own = tiled_logits(self.network, histories, items, self._vectors)
         return logits.add(own, alpha=self.settings.rerank_weight)
 
-    @torch.no_grad()
-    def explain(self, batch: Batch, items: Tensor) -> Evidence:
+    def _explain(self, batch: Batch, items: Tensor) -> Evidence:
         """The importance `γ`, the learned graph, and each event's most likely cluster."""
-        self.check(batch)
-        check_shape("items", items, batch.num_graphs)
-        self._check_ids(items)
         if self.network is None:
             raise InputError("this model has no graph to explain: it was made with rerank=False")
         histories, _ = embed(batch, self.embedding)

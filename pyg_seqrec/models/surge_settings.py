@@ -74,8 +74,7 @@ class SurgeSettings(Settings):
         for name in ("hidden_channels", "negatives", "samples", "logit_scale", "tile_megabytes"):
             rules.append((name, getattr(self, name) > 0, "above 0"))
         weights = ("link_weight", "entropy_weight", "position_weight")
-        for name in ("num_positions", "clusters", "shortlist", *weights):
-            rules.append((name, getattr(self, name) >= 0, "at least 0"))
+        self.require(0, math.inf, "num_positions", "clusters", "shortlist", *weights)
         for name, holds, wanted in rules:
             if not holds:
                 raise InputError(f"{name} must be {wanted}, got {getattr(self, name)!r}")

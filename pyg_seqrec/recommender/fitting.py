@@ -108,7 +108,7 @@ def train(
     model, options, start = fitted.model, fitted.options, time.monotonic()
     record = dict(fitted.training)
     if isinstance(model, NeuralModel):
-        recipe = replace(model.recipe(sequences.profile()), **options.recipe_changes())
+        recipe = replace(model.recipe(Profile(**record["data"])), **options.recipe_changes())
         trainer = Trainer(
             model,
             sequences,

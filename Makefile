@@ -11,7 +11,7 @@ BUILD = $(shell $(BIN)/python -c "import sys, importlib.metadata as m; \
 WHEELS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pyg_seqrec/wheels/$(BUILD)
 SPARSE_SITE = $(abspath $(VENV))/sparse/$(BUILD)
 
-.PHONY: demo test lint sparse test-sparse sparse-wheels
+.PHONY: demo test lint sparse test-sparse sparse-wheels peers
 
 demo: $(VENV)/.installed
 	$(BIN)/pyg-seqrec demo
@@ -41,6 +41,13 @@ sparse-wheels: $(VENV)/.installed
 	ls "$(WHEELS)"/torch_scatter-*.whl "$(WHEELS)"/torch_sparse-*.whl 2>/dev/null || { \
 		$(PIP) install --upgrade setuptools wheel ninja && PATH="$(abspath $(BIN)):$$PATH" \
 		$(PIP) wheel --no-deps --no-build-isolation --no-cache-dir -w "$(WHEELS)" $(SPARSE); }
+
+# For benchmarks/against_peers.py. Each peer needs older libraries than we do.
+peers:
+	$(PYTHON) -m venv .venv-peers/rectools
+	.venv-peers/rectools/bin/pip install "$(TORCH)" "rectools[torch]==0.19.0"
+	$(PYTHON) -m venv .venv-peers/recbole
+	.venv-peers/recbole/bin/pip install "$(TORCH)" recbole==1.2.1 "numpy<2" "pandas<3" "setuptools<80"
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -11,13 +11,15 @@ from pyg_seqrec.errors import InputError
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block ends without an error."""
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A new, empty file that takes the place of `path` once the block ends without an error."""
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
+        partial.touch(exist_ok=False)
+        mode = partial.stat().st_mode
+        yield partial
+        partial.chmod(mode)  # a library may have put a private file of its own in its place
+        with partial.open("ab") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
@@ -25,3 +27,9 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(partial):
             partial.unlink()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file

@@ -1,7 +1,6 @@
 """PyG transforms."""
 
 import numpy as np
-import torch
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
@@ -32,9 +31,9 @@ class SessionGraph(BaseTransform):
             raise InputError("SessionGraph needs `x` to hold one integer item id for each event")
         items = x.reshape(-1).long().cpu().numpy()
         graph = session_graphs(Sequences(items, np.array([0, len(items)])))
-        data.x = torch.from_numpy(graph.x).to(x.device).view(-1, *x.shape[1:])
-        data.edge_index = torch.from_numpy(graph.edge_index).to(x.device)
-        data.event_index = torch.from_numpy(graph.event_index).to(x.device)
+        data.x = graph.x.to(x.device).view(-1, *x.shape[1:])
+        data.edge_index = graph.edge_index.to(x.device)
+        data.event_index = graph.event_index.to(x.device)
         if "num_nodes" in data:
             data.num_nodes = len(graph.x)
         return data

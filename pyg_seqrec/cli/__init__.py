@@ -4,7 +4,8 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from importlib.metadata import version
 
 import cyclopts
@@ -32,6 +33,17 @@ for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 
 
+@contextmanager
+def _under_torchrun() -> Iterator[None]:
+    """The processes share the work, and the first speaks for all."""
+    from pyg_seqrec.training.processes import all_processes, is_writer
+
+    with all_processes(), nullcontext() if is_writer() else redirect_stdout(io.StringIO()):
+        if not is_writer():
+            logging.getLogger("pyg_seqrec").setLevel(logging.ERROR)
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake prints one message and gives 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the terminal's encoding
@@ -41,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with _under_torchrun() if "LOCAL_RANK" in os.environ else nullcontext():
+            app(arguments, exit_on_error=False, print_error=False)
     except (InputError, cyclopts.CycloptsError) as error:
         cause = error.__cause__ or error.__context__
         message = describe(cause) if isinstance(cause, ValidationError) else str(error)

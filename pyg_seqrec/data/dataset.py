@@ -62,7 +62,10 @@ class SequenceDataset(Dataset):
     def examples(self, rows: Ints) -> tuple[Sequences, Ints]:
         """The prefixes and labels of these rows, counted as `get` counts them."""
         starts, ends = self._window(self._starts[rows], self._ends[rows])
-        return self.sequences.slices(starts, ends), self.sequences.items[ends]
+        return self.sequences.slices(starts, ends), self.labels(rows)
+
+    def labels(self, rows: Ints) -> Ints:
+        return self.sequences.items[self._ends[rows]]
 
     def _window(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
         if self.max_events is None:

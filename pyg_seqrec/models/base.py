@@ -14,7 +14,9 @@ from torch_geometric.nn.inits import reset
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
+from pyg_seqrec.ops.batches import is_trusted
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
+from pyg_seqrec.ops.target_top_k import SearchTable
 from pyg_seqrec.sequences import Profile, Sequences
 
 
@@ -105,7 +107,7 @@ class NextItemModel(torch.nn.Module, ABC):
             raise InputError(
                 f"items must have shape [C] or [{batch.num_graphs}, C], got {list(items.shape)}"
             )
-        self._check_ids(items)
+        self.check_ids(items)
         with torch.autocast(items.device.type, enabled=False):
             return self._score(batch, items)
 
@@ -131,12 +133,14 @@ class NextItemModel(torch.nn.Module, ABC):
             if exclude.dim() != 2 or len(exclude) != 2:
                 raise InputError(f"exclude must have shape [2, E], got {list(exclude.shape)}")
             _check_range(exclude[0], batch.num_graphs, "graph numbers")
-            self._check_ids(exclude[1])
+            self.check_ids(exclude[1])
         with torch.autocast(batch.x.device.type, enabled=False):
             return self._top_k(batch, min(k, self.num_items), ItemFilter(exclude, allowed))
 
     def check(self, batch: Batch) -> None:
         """Refuse a batch that would give a wrong result or an obscure error."""
+        if is_trusted(batch):
+            return
         if not isinstance(batch, Batch) or "event_index" not in batch:
             raise InputError("expected a Batch of session graphs; see SessionGraph")
         if batch.num_graphs == 0 or not batch.ptr.diff().all():
@@ -144,9 +148,10 @@ class NextItemModel(torch.nn.Module, ABC):
         if (batch.batch.diff() < 0).any():
             raise InputError("the `batch` vector must be sorted")
         if not batch.x.is_floating_point():
-            self._check_ids(batch.x)
+            self.check_ids(batch.x)
 
-    def _check_ids(self, items: Tensor) -> None:
+    def check_ids(self, items: Tensor) -> None:
+        """Refuse ids that are not rows of the catalogue."""
         _check_range(items, self.num_items, "item ids")
 
     @abstractmethod
@@ -161,6 +166,7 @@ class NeuralModel(NextItemModel):
 
     embedding: ItemEmbedding
     _frozen_table: Tensor | None
+    _searched: SearchTable | None = None
 
     def __init__(self, num_items: int, preset: str = "tuned", **settings: Any) -> None:
         super().__init__(num_items, preset, **settings)
@@ -172,7 +178,8 @@ class NeuralModel(NextItemModel):
         self.check(batch)
         if batch.y is None or batch.y.shape != (batch.num_graphs,):
             raise InputError("training needs one label `y` for each graph")
-        self._check_ids(batch.y)
+        if not is_trusted(batch):
+            self.check_ids(batch.y)
         return self._loss(batch)
 
     @torch.no_grad()
@@ -180,7 +187,7 @@ class NeuralModel(NextItemModel):
         """What each event adds to the score of its graph's item in `items [B]`."""
         self.check(batch)
         check_shape("items", items, batch.num_graphs)
-        self._check_ids(items)
+        self.check_ids(items)
         return self._explain(batch, items)
 
     def observe(self, sequences: Sequences) -> None:
@@ -191,7 +198,17 @@ class NeuralModel(NextItemModel):
         """The vectors `[num_items, channels]` of the whole catalogue."""
         return self.embedding() if self._frozen_table is None else self._frozen_table
 
+    def search_table(self) -> SearchTable:
+        """`item_table` for `target_top_k`. A frozen model keeps it, with any index put on it."""
+        if self._frozen_table is None:
+            return SearchTable(self.embedding())
+        if self._searched is None or self._searched.vectors is not self._frozen_table:
+            self._searched = SearchTable(self._frozen_table)
+        return self._searched
+
+    @torch.no_grad()
     def freeze(self) -> Self:
+        _thaw(self)
         self._frozen_table = self.embedding().detach()
         return super().freeze()
 
@@ -229,7 +246,7 @@ class Evidence:
 
 
 def _thaw(model: NeuralModel, *_: Any) -> None:
-    model._frozen_table = None
+    model._frozen_table = model._searched = None
 
 
 def _check_range(values: Tensor, size: int, what: str) -> None:

@@ -13,15 +13,18 @@ from torch_geometric.utils import scatter
 
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionGGNNConv, SessionReadout
-from pyg_seqrec.ops.events import Events, events_of
+from pyg_seqrec.ops.batches import batch_events, is_trusted, shard_of
+from pyg_seqrec.ops.events import Events
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.repeats import Repeats
-from pyg_seqrec.ops.target_loss import sample_candidates, target_cross_entropy
+from pyg_seqrec.ops.sampling import sample_candidates
+from pyg_seqrec.ops.target_loss import target_cross_entropy
 from pyg_seqrec.ops.target_scores import Queries, score_tiles, tiles
 from pyg_seqrec.ops.target_top_k import target_top_k
 from pyg_seqrec.sequences import Profile, Sequences
 
 _LONG_HISTORY = 20
+_MASKS_PER_GRAPH = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,36 +116,33 @@ class SessionModel(NeuralModel):
     def forward(self, batch: Batch, x: Tensor | None = None) -> tuple[Queries, Repeats | None]:
         """The candidate-independent part of the score. `x` is the item vectors, if at hand."""
         x = (self.embedding(batch.x) if x is None else x).flatten(1)  # ids may come as a column
+        events = batch_events(batch)
         nodes = self._encode(x, batch)
-        queries = self._queries(nodes, batch)
+        queries = self._queries(nodes, torch.cat(self.readout.of_events(nodes, events), 1), events)
         if self.repeat is None or batch.x.is_floating_point():
             return queries, None
-        items, graphs = batch.x.view(-1), batch.batch.long()
-        bonus = self.repeat(nodes, batch.event_index, graphs)
-        if not (used := batch.event_index.bincount(minlength=len(x)) > 0).all():
-            x, items, graphs, bonus = x[used], items[used], graphs[used], bonus[used]
-        values = queries.values
+        bonus, graphs, values = self.repeat.of_events(nodes, events), events.batch, queries.values
+        if events.used is not None:
+            x, bonus, graphs = x[events.used], bonus[events.used], graphs[events.used]
         if len(values) == queries.num_graphs:
             values = values.index_select(0, graphs)
-        return queries, Repeats.of_nodes(items, (x * values).sum(1) + bonus, graphs)
+        scores = (x * values).sum(1) + bonus
+        return queries, Repeats.of_nodes(batch.x.view(-1), scores, events, is_trusted(batch))
 
     def _encode(self, x: Tensor, batch: Batch) -> Tensor:
         if self.training and (rate := self.settings.dropout):
-            x = x * torch.rand_like(x).ge_(rate).div_(1 - rate)  # twice as fast as F.dropout
+            x = x * _dropout_masks(x, batch, rate)
         if self.conv is None:
             return x
         out = self.conv(x, batch.edge_index, batch.edge_weight)
         return x + out if self.settings.residual else out
 
-    def _context(self, nodes: Tensor, batch: Batch) -> Tensor:
-        return torch.cat(self.readout(nodes, batch.event_index, batch.batch), dim=1)
-
     def _loss(self, batch: Batch) -> Tensor:
-        samples = self.settings.samples
-        if not samples or samples + batch.num_graphs >= self.num_items:
+        samples, shard = self.settings.samples, shard_of(batch)
+        if not samples or samples + shard.total >= self.num_items:
             queries, repeats = self(batch)
             return target_cross_entropy(queries, self.embedding(), batch.y, repeats=repeats)
-        items, labels, bias = sample_candidates(batch.y, self.item_counts, samples)
+        items, labels, bias = sample_candidates(shard, self.item_counts, samples)
         if batch.x.is_floating_point():
             x, candidates = None, self.embedding(items)
         else:  # one lookup makes one gradient of the table
@@ -155,21 +155,19 @@ class SessionModel(NeuralModel):
     def _score(self, batch: Batch, items: Tensor) -> Tensor:
         queries, repeats = self(batch)
         rows = self.settings.hidden_channels * (1 if items.dim() == 1 else len(items))
-        lookups = (self.embedding(items[..., tile]) for tile in tiles(items.size(-1), rows))
+        slices = tiles(items.size(-1), rows, items.is_cpu)
+        lookups = (self.embedding(items[..., tile]) for tile in slices)
         scores = torch.cat([part for each in lookups for part in score_tiles(queries, each)], dim=1)
         return scores if repeats is None else repeats.override(scores, items)
 
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
         queries, repeats = self(batch)
-        if repeats is None:
-            return target_top_k(queries, self.item_table(), k, item_filter)
-        others = target_top_k(queries, self.item_table(), k, repeats.barring_own(item_filter))
-        return repeats.merged_into(others, item_filter)
+        return target_top_k(queries, self.search_table(), k, item_filter, repeats)
 
     def _explain(self, batch: Batch, items: Tensor) -> Evidence:
         nodes = self._encode(self.embedding(batch.x).flatten(1), batch)
-        events = events_of(nodes, nodes.size(1), batch.event_index, batch.batch)
-        weight = self._attention(nodes, batch, events, items)
+        events = batch_events(batch)
+        weight = self._attention(nodes, events, items)
         if self.repeat is not None and not batch.x.is_floating_point():
             is_own = (batch.x.view(-1)[events.node] == items[events.graph]).to(weight.dtype)
             weight = torch.where(scatter(is_own, events.graph)[events.graph] > 0, is_own, weight)
@@ -181,8 +179,17 @@ class SessionModel(NeuralModel):
     def _make_head(self) -> torch.nn.Module: ...
 
     @abstractmethod
-    def _queries(self, nodes: Tensor, batch: Batch) -> Queries: ...
+    def _queries(self, nodes: Tensor, context: Tensor, events: Events) -> Queries: ...
 
     @abstractmethod
-    def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
+    def _attention(self, nodes: Tensor, events: Events, items: Tensor) -> Tensor:
         """A positive weight for each event, in proportion to the attention it gets."""
+
+
+def _dropout_masks(x: Tensor, batch: Batch, rate: float) -> Tensor:
+    """Each node takes one of a stock of masks, by a rule that is the same in any shard."""
+    shard, graphs = shard_of(batch), batch.batch
+    count = min(_MASKS_PER_GRAPH * shard.total + 64, 2048)
+    stock = x.new_empty(count, x.size(1)).uniform_().ge_(rate).div_(1 - rate)
+    place = torch.arange(len(x), device=x.device) - batch.ptr[graphs]
+    return stock.index_select(0, ((graphs + shard.first) * _MASKS_PER_GRAPH + place) % count)

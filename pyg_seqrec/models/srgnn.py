@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Linear
-from torch_geometric.data import Batch
 
 from pyg_seqrec.models.session_model import SessionModel
 from pyg_seqrec.ops.events import Events
@@ -26,12 +25,12 @@ class SRGNN(SessionModel):
         channels = self.settings.hidden_channels
         return Linear(2 * channels, channels, bias=False)
 
-    def _queries(self, nodes: Tensor, batch: Batch) -> Queries:
-        session = self.head(self._context(nodes, batch)).to(nodes.dtype)
+    def _queries(self, nodes: Tensor, context: Tensor, events: Events) -> Queries:
+        session = self.head(context).to(nodes.dtype)
         if self.settings.logit_scale is not None:
             session = F.normalize(session, dim=1) * self.settings.logit_scale
         return Queries.of_vectors(session)
 
-    def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
+    def _attention(self, nodes: Tensor, events: Events, items: Tensor) -> Tensor:
         _, _, alpha = self.readout.attend(nodes, events)
         return alpha.squeeze(1).abs().clamp(min=torch.finfo(alpha.dtype).tiny)

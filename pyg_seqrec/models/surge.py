@@ -1,6 +1,5 @@
 """SURGE (Chang et al., SIGIR 2021), with a retrieval head for whole catalogues."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -17,8 +16,9 @@ from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
+from pyg_seqrec.ops.batches import Shard, shard_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of, top_k_of_tiles
-from pyg_seqrec.ops.target_loss import sample_candidates
+from pyg_seqrec.ops.sampling import sample_candidates
 from pyg_seqrec.sequences import Profile, Sequences
 
 _CATALOGUE_TILE = 8192
@@ -68,7 +68,8 @@ class SURGE(NeuralModel):
     def _loss(self, batch: Batch) -> Tensor:
         if self.head is None:
             return self._log_loss(batch)
-        items, labels, bias = sample_candidates(batch.y, self.item_counts, self.settings.samples)
+        shard = shard_of(batch)
+        items, labels, bias = sample_candidates(shard, self.item_counts, self.settings.samples)
         histories, candidates = embed(batch, self.embedding, items)
         logits = self.head.shared_logits(histories, candidates, items, self.embedding.sparse)
         graphs = torch.arange(len(labels), device=labels.device)
@@ -81,20 +82,24 @@ class SURGE(NeuralModel):
         # correction for that it would copy the head. With none it would learn the head's errors on
         # labels that the head has partly memorised, which mislead. So it gets half.
         share = self.settings.rerank_share if self.training else 1.0
-        chosen = torch.randperm(len(labels), device=labels.device)[: math.ceil(share * len(labels))]
+        chosen = (shard.rand(device=labels.device) < share).nonzero().squeeze(1)
+        draws = shard.rand(self.settings.negatives, device=labels.device)[chosen]
+        if not len(chosen):
+            return loss
         logits, labels = logits.detach()[chosen], labels[chosen].unsqueeze(1)
-        odds = logits.scatter(1, labels, -torch.inf).softmax(1).nan_to_num_(1.0)
-        negatives = odds.multinomial(self.settings.negatives, replacement=True)
+        odds = logits.scatter(1, labels, -torch.inf).softmax(1).nan_to_num_(1.0).cumsum(1)
+        negatives = torch.searchsorted(odds, (1 - draws) * odds[:, -1:])
         places = torch.cat([labels, negatives], dim=1)
         proposal = logits.gather(1, places) - F.pad(bias[negatives], (1, 0))
         vectors = F.embedding(places, candidates)
         scores, penalty = tiled_training_logits(self.network, histories, chosen, vectors)
-        return loss + share * (penalty - (scores - proposal / 2).log_softmax(1)[:, 0].mean())
+        own = penalty - (scores - proposal / 2).log_softmax(1)[:, 0].mean()
+        return loss + own * (len(chosen) / shard.size)
 
     def _log_loss(self, batch: Batch) -> Tensor:
         """The paper's objective."""
         assert self.network is not None
-        items = _with_negatives(batch.y, self.num_items, self.settings.negatives)
+        items = _with_negatives(shard_of(batch), self.num_items, self.settings.negatives)
         histories, candidates = embed(batch, self.embedding, items.flatten())
         table = F.dropout(histories.table, self.settings.dropout, self.training)
         histories = histories._replace(table=table)
@@ -120,8 +125,8 @@ class SURGE(NeuralModel):
             return top_k_of_tiles(scores, k, item_filter)
         histories, _ = embed(batch, self.embedding)
         wanted = k if self.network is None else max(k, self.settings.shortlist)
-        tiles = self.head.catalogue_logits(histories, self.item_table())
-        logits, items = top_k_of_tiles(tiles, wanted, item_filter)
+        wanted = min(wanted, self.num_items)
+        logits, items = self.head.top_k(histories, self.search_table(), wanted, item_filter)
         return best_of(self._reranked(histories, logits, items.clamp(min=0)), items, k)
 
     def _reranked(self, histories: Histories, logits: Tensor, items: Tensor) -> Tensor:
@@ -147,8 +152,8 @@ class SURGE(NeuralModel):
         return self.embedding(items) if table is None else F.embedding(items, table)
 
 
-def _with_negatives(labels: Tensor, size: int, count: int) -> Tensor:
+def _with_negatives(shard: Shard, size: int, count: int) -> Tensor:
     """Each label, then `count` uniform draws from the other numbers below `size`."""
-    shape = len(labels), count if size > 1 else 0
-    draws, labels = torch.randint(max(size - 1, 1), shape, device=labels.device), labels[:, None]
-    return torch.cat([labels, draws + (draws >= labels)], dim=1)
+    shape, labels = (shard.total, count if size > 1 else 0), shard.labels[:, None]
+    draws = torch.randint(max(size - 1, 1), shape, device=labels.device)
+    return shard.own(torch.cat([labels, draws + (draws >= labels)], dim=1))

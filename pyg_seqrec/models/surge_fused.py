@@ -1,4 +1,4 @@
-"""Lays SURGE's tensors out for its fused scoring kernel."""
+"""Lays SURGE's tensors out for its fused scoring kernel, and says when a kernel applies."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from pyg_seqrec.models.surge_histories import Histories
 from pyg_seqrec.models.surge_settings import SurgeSettings
 from pyg_seqrec.nn._cluster_attention import NodeTerms
+from pyg_seqrec.ops.fused_pooling import is_in_range
 from pyg_seqrec.ops.interest_kernel import Nodes, Weights, match_candidates, scratch_rows
 from pyg_seqrec.ops.jit import has_kernels, launch
 from pyg_seqrec.ops.lanes import BLOCK, WIDTH
@@ -37,6 +38,19 @@ def can_fuse(settings: SurgeSettings, histories: Histories, num_candidates: int)
         and has_kernels(histories.table)
         and num_candidates >= WIDTH // 2
         and rows * events * WIDTH <= settings.tile_megabytes * 2**21
+    )
+
+
+def can_fuse_pooling(settings: SurgeSettings, x: Tensor, logits: Tensor) -> bool:
+    """The kernel with a backward pass, for the usual settings."""
+    return (
+        (settings.layout, settings.heads, settings.aggr) == ("auto", 1, "mean")
+        and settings.clusters > 0
+        and torch.is_grad_enabled()
+        and has_kernels(x)
+        and not torch.compiler.is_compiling()
+        and logits.numel() > 0
+        and is_in_range(logits)
     )
 
 

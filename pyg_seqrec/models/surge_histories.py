@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from pyg_seqrec.nn import ItemEmbedding
-from pyg_seqrec.ops.events import Events, events_of
+from pyg_seqrec.ops.batches import batch_events
+from pyg_seqrec.ops.events import Events
 
 Lookup = Callable[[Tensor], Tensor]
 """From items `[*]` to their vectors `[*, d]`."""
@@ -32,7 +33,8 @@ class Histories(NamedTuple):
         sizes, last = self.sizes[chosen].unsqueeze(1), self.events.last[chosen].unsqueeze(1)
         places = torch.arange(int(sizes.max()), device=sizes.device)
         rows, mask = self.rows[last.minimum(last + 1 - sizes + places)], places < sizes
-        return F.embedding(rows, self.table) * mask.unsqueeze(2), mask
+        x = F.embedding(rows, self.table)
+        return (x if sizes.min() == len(places) else x * mask.unsqueeze(2)), mask
 
 
 def embed(
@@ -48,6 +50,5 @@ def embed(
         items, places = torch.cat([batch.x.flatten(), candidates]).unique(return_inverse=True)
         table = embedding(items)
         row, vectors = places[: len(batch.x)], table.index_select(0, places[len(batch.x) :])
-    events = events_of(row.unsqueeze(1), 1, batch.event_index, batch.batch)
-    sizes = torch.bincount(events.graph)
-    return Histories(batch, events, sizes, table, items, row[events.node]), vectors
+    events = batch_events(batch)
+    return Histories(batch, events, events.sizes, table, items, row[events.node]), vectors

@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn import Identity, Linear, Parameter, ReLU, Sequential
 from torch_geometric.nn.inits import reset
 
-from pyg_seqrec.models.surge_fused import fused_states
+from pyg_seqrec.models.surge_fused import can_fuse_pooling, fused_states
 from pyg_seqrec.models.surge_settings import SurgeSettings
 from pyg_seqrec.nn import AUGRU, InterestPooling, MetricGraph
 from pyg_seqrec.nn._cluster_attention import ClusterAttention, NodeTerms, softmax_over_nodes
+from pyg_seqrec.ops.fused_pooling import fused_pooling
 from pyg_seqrec.ops.graph_products import DenseGraphs, EdgeGraphs, PoolableGraphs, SparseGraphs
 from pyg_seqrec.ops.layout import best_layout
 
@@ -81,7 +82,8 @@ class InterestNetwork(torch.nn.Module):
         placed, recency = x, x.new_zeros(*mask.shape, 1)
         if self.settings.num_positions:
             age = (mask.sum(1, keepdim=True) - mask.cumsum(1)).clamp_(max=len(self.recency) - 1)
-            placed = x.addcmul(F.embedding(age, self.position), mask.unsqueeze(2))
+            table = F.pad(self.position, (0, 0, 0, 1))  # a last row of zeros, for the padding
+            placed = x + F.embedding(age.where(mask, len(self.position)), table)
             recency = F.embedding(age, self.recency.unsqueeze(1))
         return Encoded(x, mask, graphs, self.attention.prepare(placed, graphs), recency)
 
@@ -117,11 +119,18 @@ class InterestNetwork(torch.nn.Module):
         return (losses.sum((1, 2)) * losses.new_tensor(weights)).sum()
 
     def _interests(self, histories: Encoded, candidates: Tensor, bias: Tensor) -> Interests:
-        fused, beta = self.attention(histories.nodes, candidates, bias)
-        fused, importance = self.merge(fused), softmax_over_nodes(beta, histories.mask)
-        if not self.settings.clusters:
+        settings, nodes, graphs = self.settings, histories.nodes, histories.graphs
+        logits, beta = self.attention.logits(nodes, candidates, bias)
+        importance = softmax_over_nodes(beta, histories.mask)
+        if isinstance(graphs, DenseGraphs) and can_fuse_pooling(settings, histories.x, logits):
+            by_node = nodes.values.squeeze(2), nodes.x, logits.squeeze(3), importance
+            pooled = fused_pooling(graphs.adj, *by_node, self.pooling.lin.weight)
+            return Interests(self.evolution(*pooled[:2]), pooled[2], importance, pooled[3])
+
+        fused = self.merge(self.attention.fuse(nodes, logits))
+        if not settings.clusters:
             return Interests(None, (importance.unsqueeze(3) * fused).sum(1), importance)
-        assignment = self.pooling.assign(fused, histories.graphs)
+        assignment = self.pooling.assign(fused, graphs, histories.mask)
         clusters, shares, readout = self.pooling.pool(assignment, fused, importance)
         return Interests(self.evolution(clusters, shares), readout, importance, assignment)
 

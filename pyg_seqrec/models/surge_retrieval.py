@@ -1,7 +1,5 @@
 """The candidate-independent head that gives SURGE its shortlist."""
 
-from collections.abc import Iterator
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,8 +7,11 @@ from torch.nn import Linear, Parameter
 
 from pyg_seqrec.models.surge_histories import Histories, Lookup
 from pyg_seqrec.models.surge_settings import SurgeSettings
+from pyg_seqrec.ops.batches import is_trusted, shard_of
+from pyg_seqrec.ops.ranking import ItemFilter, TopK, add_inside_
 from pyg_seqrec.ops.repeats import Repeats
-from pyg_seqrec.ops.target_scores import tiles
+from pyg_seqrec.ops.target_scores import Queries, tiles
+from pyg_seqrec.ops.target_top_k import SearchTable, target_top_k
 
 _AGES = 50
 """Older events share the weights of the oldest."""
@@ -54,14 +55,15 @@ class RetrievalHead(torch.nn.Module):
 
         age = torch.arange(int(histories.sizes.max()), device=table.device)
         used = age < histories.sizes.unsqueeze(1)
+        shard = shard_of(histories.batch)
         if self.training and settings.event_dropout:
-            used[:, 1:] &= (
-                torch.rand(used.shape, device=age.device)[:, 1:] >= settings.event_dropout
-            )
+            kept = shard.rand(_AGES, device=age.device) >= settings.event_dropout
+            used[:, 1:] &= kept[:, age[1:] % _AGES]
         weight = (_RATE * self.log_weight).exp()[:, age.clamp(max=_AGES - 1)] * used.unsqueeze(1)
         rows = histories.rows[(histories.events.last.unsqueeze(1) - age).clamp_(min=0)]
         views = F.normalize(weight, dim=2) @ F.embedding(rows, table)
-        views = F.dropout(views, settings.dropout, self.training)
+        if self.training and (rate := settings.dropout):
+            views = views * shard.rand(*views.shape[1:], device=age.device).ge_(rate).div_(1 - rate)
         u = views.sum(1).add(self.mix(views.flatten(1)), alpha=_MIX_RATE)
         return settings.logit_scale * F.normalize(u, dim=1)
 
@@ -72,9 +74,9 @@ class RetrievalHead(torch.nn.Module):
             return None
         age = events.node.new_full(batch.batch.shape, -1)
         age.scatter_reduce_(0, events.node, events.age, "amin", include_self=False)
-        used = (age >= 0).nonzero().squeeze(1)  # a graph built another way may have idle nodes
-        logits = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age[used]))
-        return Repeats.of_nodes(batch.x.flatten()[used], logits, batch.batch[used].long())
+        age = age if events.used is None else age[events.used]
+        logits = _REPEAT_RATE * (self.repeat[0] + self.repeat[1] / (1 + age))
+        return Repeats.of_nodes(batch.x.flatten(), logits, events, is_trusted(batch))
 
     def shared_logits(
         self, histories: Histories, candidates: Tensor, items: Tensor, sparse: bool
@@ -82,25 +84,22 @@ class RetrievalHead(torch.nn.Module):
         """`[B, C]` for sorted, distinct `items [C]` with the vectors `candidates`."""
         logits = (self(histories, sparse) @ candidates.T).to(candidates.dtype)
         own = self.repeats(histories)
-        return logits if own is None else _add(logits, own.among(items))
+        if own is None:
+            return logits
+        return add_inside_(logits, own.batch, own.among(items).items, own.scores)
 
     def own_logits(self, histories: Histories, items: Tensor, vectors: Lookup) -> Tensor:
         """`[B, C]` for each history's own `items [B, C]`."""
         u, own = self(histories).unsqueeze(2), self.repeats(histories)
-        parts = [vectors(items[:, tile]) @ u for tile in tiles(items.size(1), u.numel())]
+        parts = [vectors(items[:, tile]) @ u for tile in tiles(items.size(1), u.numel(), u.is_cpu)]
         logits = torch.cat(parts, dim=1).squeeze(2)
         return logits if own is None else logits + own.override(torch.zeros_like(logits), items)
 
-    def catalogue_logits(self, histories: Histories, table: Tensor) -> Iterator[Tensor]:
-        """The logits of all items, a tile `[B, T]` at a time."""
+    def top_k(
+        self, histories: Histories, table: SearchTable, k: int, item_filter: ItemFilter
+    ) -> TopK:
         u, own = self(histories), self.repeats(histories)
-        for tile in tiles(len(table), len(u)):
-            logits = u @ table[tile].T
-            yield logits if own is None else _add(logits, own, tile.start)
-
-
-def _add(logits: Tensor, own: Repeats, start: int = 0) -> Tensor:
-    """Add those of `own` that fall inside `logits`, whose first column is item `start`."""
-    inside = ((own.items >= start) & (own.items < start + logits.size(1))).nonzero().squeeze(1)
-    places = own.batch[inside], own.items[inside] - start
-    return logits.index_put_(places, own.scores.index_select(0, inside), accumulate=True)
+        if own is not None:
+            products = (u[own.batch] * table.vectors[own.items]).sum(1)
+            own = own._replace(scores=own.scores + products)
+        return target_top_k(Queries.of_vectors(u), table, k, item_filter, own)

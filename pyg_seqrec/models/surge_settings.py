@@ -58,7 +58,7 @@ class SurgeSettings(Settings):
 
     layout: Literal["auto", "edges", "csr", "torch_sparse", "dense"] = "auto"
     tile_megabytes: float = 2.0
-    """The size of the largest tensor over events and candidates, for one tile of them."""
+    """The largest tensor over events and candidates in a tile. Training and kernels take four."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

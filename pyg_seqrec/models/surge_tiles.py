@@ -13,7 +13,7 @@ from pyg_seqrec.models.surge_settings import SurgeSettings
 # A tile's fixed cost is about that of this many pairs of a padded event and a candidate.
 _PADDING_PER_TILE = 4000
 _CANDIDATES_PER_ENCODING = 3
-_TRAINING_TILES = 4
+_TILES_AT_ONCE = 4
 
 
 def tiled_logits(
@@ -59,8 +59,9 @@ def _groups(
 ) -> Iterator[tuple[list[int], int]]:
     """Histories of like length, and how many candidates to take at a time."""
     budget, channels = int(settings.tile_megabytes * 2**18), settings.hidden_channels
-    if torch.is_grad_enabled():  # autograd keeps every tile, so small ones save little memory
-        budget *= _TRAINING_TILES
+    # Autograd keeps every tile and the kernel has its own, so there small ones gain little.
+    if fuse or torch.is_grad_enabled():
+        budget *= _TILES_AT_ONCE
     width = max(settings.heads * channels, settings.attention_channels, settings.clusters)
     # The kernel keeps nothing for a pair of an event and a candidate, and skips padding.
     work = _CANDIDATES_PER_ENCODING + (0 if fuse else count)

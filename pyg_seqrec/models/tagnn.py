@@ -1,7 +1,6 @@
 """TAGNN."""
 
 from torch import Tensor
-from torch_geometric.data import Batch
 from torch_geometric.utils import softmax
 
 from pyg_seqrec.models.session_model import SessionModel
@@ -31,9 +30,9 @@ class TAGNN(SessionModel):
             key_scale=settings.key_scale,
         )
 
-    def _queries(self, nodes: Tensor, batch: Batch) -> Queries:
-        return self.head.queries(nodes, self._context(nodes, batch), batch.event_index, batch.batch)
+    def _queries(self, nodes: Tensor, context: Tensor, events: Events) -> Queries:
+        return self.head.of_events(nodes, context, events)
 
-    def _attention(self, nodes: Tensor, batch: Batch, events: Events, items: Tensor) -> Tensor:
+    def _attention(self, nodes: Tensor, events: Events, items: Tensor) -> Tensor:
         keys = self.head.lin_key(nodes[events.node]) * self.head.key_scale
         return softmax((keys * self.embedding(items)[events.graph]).sum(1), events.graph)

@@ -101,13 +101,21 @@ class ClusterAttention(torch.nn.Module):
             query: `[B, C, d]`.
             bias: `[B, n, C or 1]`, added to `β`.
         """
+        logits, beta = self.logits(nodes, query, bias)
+        return self.fuse(nodes, logits), beta
+
+    def logits(self, nodes: NodeTerms, query: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """`α + β [B, n, C, heads]`, and the mean `β`."""
         beta = self.query_score(nodes.keys, query.unsqueeze(1))
         if bias is not None:
             beta = beta + bias.unsqueeze(-1).to(beta.dtype)
         alpha = nodes.cluster_score
         logits = alpha + beta if self.query_aware else alpha.expand_as(beta)
+        return logits, beta.mean(-1) if self.heads > 1 else beta[..., 0]
+
+    def fuse(self, nodes: NodeTerms, logits: Tensor) -> Tensor:
         out = nodes.graphs.attend(logits, nodes.values, nodes.x.to(nodes.values.dtype))
-        return F.leaky_relu_(out).flatten(3), beta.mean(-1) if self.heads > 1 else beta[..., 0]
+        return F.leaky_relu_(out).flatten(3)
 
 
 def join_heads(out: Tensor, heads: int, concat: bool) -> Tensor:

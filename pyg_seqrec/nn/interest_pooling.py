@@ -85,19 +85,19 @@ class InterestPooling(torch.nn.Module):
         if one_candidate:
             x, importance = x.unsqueeze(2), importance.unsqueeze(2)
 
-        assignment = self.assign(x, graphs)
+        assignment = self.assign(x, graphs, mask)
         pooled = self.pool(assignment, x, importance)[:2]
         is_real = mask.any(1)  # a row of nothing but padding is no graph
         losses = self.losses(assignment, graphs, mask).mean(2) * is_real
         losses = losses.sum(1) / is_real.sum().clamp(min=1)
-        outputs = [*pooled, without_padding(assignment.permute(0, 3, 1, 2), mask)]
+        outputs = [*pooled, assignment.permute(0, 3, 1, 2)]
         return PooledInterests(*(o.squeeze(2) if one_candidate else o for o in outputs), *losses)
 
-    def assign(self, x: Tensor, graphs: Graphs) -> Tensor:
-        """`Sᵀ [B, C, m, n]`: in this order the softmax vectorises and pooling is one `bmm`."""
+    def assign(self, x: Tensor, graphs: Graphs, mask: Tensor) -> Tensor:
+        """`Sᵀ [B, C, m, n]`, zero for padding. In this order the softmax vectorises."""
         logits = self.lin(x)  # before aggregating, since `m` is the smaller width
         logits = graphs.mean(logits) if self.aggr == "mean" else graphs.product(logits)
-        return logits.permute(0, 2, 3, 1).softmax(2)
+        return logits.permute(0, 2, 3, 1).softmax(2) * mask[:, None, None]
 
     def pool(self, assignment: Tensor, x: Tensor, importance: Tensor) -> tuple[Tensor, ...]:
         """`Sᵀ x`, `Sᵀ γ` and the readout `γᵀ x`, for inputs that are zero at padding."""
@@ -111,7 +111,7 @@ class InterestPooling(torch.nn.Module):
         with torch.autocast(mask.device.type, enabled=False):
             real = mask.to(torch.promote_types(assignment.dtype, torch.float32))
             sizes = real.sum(1, keepdim=True).clamp(min=1)
-            s = assignment * real[:, None, None]
+            s = assignment.to(real.dtype)
             norms, linked = graphs.link_terms(s.detach())
             positions = torch.stack([real.cumsum(1), real], dim=2)
             overlap, logs, moments = assignment_terms(s, linked, positions)

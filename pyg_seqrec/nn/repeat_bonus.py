@@ -6,7 +6,7 @@ from torch.nn import Embedding, Linear
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import OptTensor
 
-from pyg_seqrec.ops.events import events_of
+from pyg_seqrec.ops.events import Events, events_of
 
 
 class RepeatBonus(torch.nn.Module):
@@ -42,12 +42,13 @@ class RepeatBonus(torch.nn.Module):
             torch.nn.init.normal_(table.weight, std=0.1)
 
     def forward(self, x: Tensor, event_index: OptTensor = None, batch: OptTensor = None) -> Tensor:
-        events, most = events_of(x, self.channels, event_index, batch), self.num_positions - 1
+        return self.of_events(x, events_of(x, self.channels, event_index, batch))
+
+    def of_events(self, x: Tensor, events: Events) -> Tensor:
+        most = self.num_positions - 1
         session = self.lin_last(x.index_select(0, events.node[events.last]))
-        session = session + self.length((events.graph.bincount() - 1).clamp(max=most))
-        hidden = self.lin_node(x) + (
-            session if batch is None else session.index_select(0, batch.long())
-        )
+        session = session + self.length((events.sizes - 1).clamp(max=most))
+        hidden = self.lin_node(x) + session.index_select(0, events.batch)
         hidden = hidden.index_add(0, events.node, self.position(events.age.clamp(max=most)))
         return self.lin_out(hidden.relu()).squeeze(1)
 

@@ -45,7 +45,9 @@ class SessionReadout(torch.nn.Module):
     def forward(
         self, x: Tensor, event_index: OptTensor = None, batch: OptTensor = None
     ) -> tuple[Tensor, Tensor]:
-        events = events_of(x, self.channels, event_index, batch)
+        return self.of_events(x, events_of(x, self.channels, event_index, batch))
+
+    def of_events(self, x: Tensor, events: Events) -> tuple[Tensor, Tensor]:
         local, vectors, alpha = self.attend(x, events)
         return local, scatter(alpha * vectors, events.graph, dim_size=len(local))
 

@@ -6,15 +6,14 @@ from torch import Tensor
 from torch.nn import Linear
 from torch_geometric.nn.inits import reset
 from torch_geometric.typing import OptTensor
-from torch_geometric.utils import cumsum
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._shapes import check_shape
-from pyg_seqrec.ops.events import events_of
+from pyg_seqrec.ops.events import Events, events_of, pointers
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.target_loss import target_cross_entropy
 from pyg_seqrec.ops.target_scores import Queries, score_tiles
-from pyg_seqrec.ops.target_top_k import target_top_k
+from pyg_seqrec.ops.target_top_k import SearchTable, target_top_k
 
 
 class TargetAttention(torch.nn.Module):
@@ -92,10 +91,12 @@ class TargetAttention(torch.nn.Module):
             raise InputError(
                 f"context must be {f'of shape {list(expected)}' if expected else None}"
             )
-        counts = torch.bincount(events.node, minlength=len(x))
-        batch = torch.zeros_like(counts) if batch is None else batch.long()
-        if not counts.all():  # a node with no event takes no part
-            x, batch, counts = x[counts > 0], batch[counts > 0], counts[counts > 0]
+        return self.of_events(x, context, events)
+
+    def of_events(self, x: Tensor, context: OptTensor, events: Events) -> Queries:
+        batch, counts = events.batch, events.counts
+        if events.used is not None:  # a node with no event takes no part
+            x, batch, counts = x[events.used], batch[events.used], counts[events.used]
 
         values = self.lin_value(x)
         if self.lin_context is not None:
@@ -103,7 +104,8 @@ class TargetAttention(torch.nn.Module):
         if self.value_length is not None:
             values = F.normalize(values.to(x.dtype), dim=1) * self.value_length
         keys = F.linear(x, self.lin_key.weight * self.key_scale)
-        return Queries(values, keys, counts.to(x.dtype).log(), batch, cumsum(batch.bincount()))
+        ptr = pointers(batch, len(events.last))
+        return Queries(values, keys, counts.to(x.dtype).log(), batch, ptr)
 
     @staticmethod
     def loss(queries: Queries, candidates: Tensor, labels: Tensor) -> Tensor:
@@ -122,7 +124,7 @@ class TargetAttention(torch.nn.Module):
         check_shape("candidates", candidates, "C", queries.values.size(1))
         if k < 1 or not len(candidates):
             raise InputError(f"k and the candidates must be at least 1: {k}, {len(candidates)}")
-        return target_top_k(queries, candidates, min(k, len(candidates)), ItemFilter())
+        return target_top_k(queries, SearchTable(candidates), min(k, len(candidates)), ItemFilter())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.channels})"

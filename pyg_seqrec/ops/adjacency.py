@@ -51,8 +51,8 @@ def check_adjacency(edge_index: Adj, edge_weight: OptTensor, num_nodes: int) -> 
 
 
 def check_nodes(edge_index: Tensor, num_nodes: int) -> None:
-    """Refuse edges to nodes that do not exist. Compiled code relies on torch's own checks."""
-    if not torch.compiler.is_compiling() and edge_index.numel():
+    """Refuse edges to nodes that do not exist. Compiled code and devices have torch's checks."""
+    if not torch.compiler.is_compiling() and edge_index.is_cpu and edge_index.numel():
         low, high = map(int, edge_index.aminmax())
         if low < 0 or high >= num_nodes:
             raise InputError(

@@ -34,12 +34,13 @@ class _Steps(torch.autograd.Function):
         weight_ih, weight_hh, *biases = (parameter.detach() for parameter in parameters)
         (steps, rows), size = attention.shape, weight_hh.size(1)
         states, gates = x.new_empty(steps + 1, size, rows), x.new_empty(steps, 4 * size, rows)
-        of_h, states[0] = x.new_empty(3 * size, rows), 0
+        of_h, states[0] = x.new_zeros(3 * size, rows), 0
         shares, saved, hidden, of_h_lanes = map(_lanes, (attention, gates, states, of_h))
         bias = torch.stack(biases).numpy()
         for t in range(steps):
             torch.mm(weight_ih, x[t].T, out=gates[t, : 3 * size])
-            torch.mm(weight_hh, states[t], out=of_h)
+            if t:  # the first state is zero
+                torch.mm(weight_hh, states[t], out=of_h)
             _step(bias, shares[t], of_h_lanes, saved[t], hidden[t : t + 2])
         ctx.save_for_backward(x, attention, states, gates, *parameters[:2])
         return states[-1].T.contiguous()
@@ -59,8 +60,9 @@ class _Steps(torch.autograd.Function):
             _step_back(*(part[t] for part in by_step), *running)
             torch.mm(of_x.T, weight_ih, out=grad_x[t])
             grad_ih.addmm_(of_x, x[t])
-            grad_hh.addmm_(of_h, states[t].T)
-            grad_h.addmm_(weight_hh.T, of_h)
+            if t:
+                grad_hh.addmm_(of_h, states[t].T)
+                grad_h.addmm_(weight_hh.T, of_h)
         return grad_x, grad_attention, grad_ih, grad_hh, *grad_biases.sum((2, 3))
 
 

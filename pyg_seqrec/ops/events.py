@@ -15,13 +15,33 @@ class Events(NamedTuple):
     """`[events]`"""
     graph: Tensor
     """`[events]`, sorted"""
+    age: Tensor
+    """`[events]`: the distance from its graph's last event"""
     last: Tensor
     """`[B]`: each graph's last event"""
+    sizes: Tensor
+    """`[B]`: each graph's number of events"""
+    batch: Tensor
+    """`[nodes]`: each node's graph"""
+    counts: Tensor
+    """`[nodes]`: each node's number of events"""
+    used: Tensor | None = None
+    """The nodes that have events, unless all do."""
 
-    @property
-    def age(self) -> Tensor:
-        """Each event's distance from its graph's last."""
-        return self.last[self.graph] - torch.arange(len(self.graph), device=self.graph.device)
+
+def pointers(index: Tensor, size: int) -> Tensor:
+    """Where each of `size` values starts in the sorted `index`, and its end."""
+    return torch.searchsorted(index, torch.arange(size + 1, device=index.device))
+
+
+def trusted_events(event_index: Tensor, batch: Tensor, num_graphs: int) -> Events:
+    """For valid graphs in which every node has an event. Nothing is read back from a device."""
+    graph = batch.index_select(0, event_index)
+    ptr = pointers(graph, num_graphs)
+    last = ptr[1:] - 1
+    age = last.index_select(0, graph) - torch.arange(len(graph), device=graph.device)
+    counts = torch.zeros_like(batch).index_add_(0, event_index, torch.ones_like(event_index))
+    return Events(event_index, graph, age, last, ptr.diff(), batch, counts)
 
 
 def events_of(x: Tensor, channels: int, event_index: Tensor | None, batch: Tensor | None) -> Events:
@@ -39,10 +59,9 @@ def events_of(x: Tensor, channels: int, event_index: Tensor | None, batch: Tenso
     if event_index.min() < 0 or event_index.max() >= len(x):
         raise InputError(f"event_index must hold nodes from 0 to {len(x) - 1}")
     batch, event_index = batch.long(), event_index.long()  # int32 gives scatter a wrong gradient
-    graph = batch[event_index]
-    if (batch.diff() < 0).any() or (graph.diff() < 0).any():
+    if batch[0] < 0 or (batch.diff() < 0).any() or (batch[event_index].diff() < 0).any():
         raise InputError("the `batch` vector must be sorted, and events grouped by graph")
-    counts = torch.bincount(graph, minlength=int(batch[-1]) + 1)
-    if not counts.all():
+    events = trusted_events(event_index, batch.contiguous(), int(batch[-1]) + 1)
+    if not events.sizes.all():
         raise InputError("every graph needs at least one event")
-    return Events(event_index, graph, counts.cumsum(0) - 1)
+    return events if events.counts.all() else events._replace(used=events.counts.nonzero()[:, 0])

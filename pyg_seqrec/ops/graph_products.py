@@ -71,6 +71,12 @@ class DenseGraphs(PoolableGraphs):
     def __init__(self, adj: Tensor) -> None:
         self.adj = adj
 
+    def mean(self, x: Tensor) -> Tensor:
+        if self.adj.size(1) >= x.shape[2:].numel():
+            return super().mean(x)
+        shares = self.adj * _inverse(self.adj.sum(2, keepdim=True))  # smaller than the product
+        return DenseGraphs(shares).product(x)
+
     def product(self, x: Tensor) -> Tensor:
         return torch.bmm(self.adj.to(x.dtype), x.flatten(2)).view(x.shape)
 

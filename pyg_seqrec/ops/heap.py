@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from pyg_seqrec.ops.jit import Floats, kernel
 from pyg_seqrec.ops.ranking import NO_ITEM, ItemFilter, TopK
@@ -31,15 +30,19 @@ def barred_of(item_filter: ItemFilter, num_graphs: int) -> Barred:
     )
 
 
-def empty_heaps(count: int, k: int) -> tuple[Tensor, Tensor]:
-    return torch.full((count, k), -torch.inf, dtype=torch.float32), torch.full((count, k), NO_ITEM)
+def empty_heaps(*shape: int) -> tuple[Floats, Ints]:
+    """Heaps `[graphs, k]`, or several for each graph, `[graphs, parts, k]`."""
+    return np.full(shape, -np.inf, np.float32), np.full(shape, NO_ITEM, np.int64)
 
 
-def sorted_heaps(scores: Tensor, items: Tensor) -> TopK:
+def sorted_heaps(scores: Floats, items: Ints) -> TopK:
     """Best first, and the lower item first among equals. `inf` marks a NaN score."""
-    order = torch.from_numpy(np.lexsort((items.numpy(), -scores.numpy())))
-    scores = scores.gather(1, order)
-    return TopK(scores.masked_fill_(scores == torch.inf, torch.nan), items.gather(1, order))
+    graphs, k = len(scores), scores.shape[-1]
+    scores, items = scores.reshape(graphs, -1), items.reshape(graphs, -1)
+    best = np.arange(graphs)[:, None], np.lexsort((items, -scores))[:, :k]
+    scores = scores[best]
+    scores[scores == np.inf] = np.nan
+    return TopK(torch.from_numpy(scores), torch.from_numpy(items[best]))
 
 
 @kernel
@@ -47,7 +50,7 @@ def _is_worse(score: float, item: int, other_score: float, other_item: int) -> b
     return score < other_score or (score == other_score and item > other_item)
 
 
-@kernel
+@kernel(_nrt=False)
 def offer(scores: Floats, items: Ints, score: float, item: int) -> None:
     """Put the pair in place of the heap's worst, if it is better. NaN beats everything."""
     if np.isnan(score):

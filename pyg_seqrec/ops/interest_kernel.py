@@ -13,18 +13,18 @@ from pyg_seqrec.ops.augru_steps import gru_gates
 from pyg_seqrec.ops.jit import kernel
 from pyg_seqrec.ops.lanes import (
     BLOCK,
+    MAX_SPREAD,
     Vectors,
     as_vectors,
     exp,
     filled,
     larger,
+    leaky_relu,
     multiply,
     routine,
     smaller,
+    softmax,
 )
-
-MAX_SPREAD = 40.0
-"""Logits further apart than this need a shift for each neighbourhood, which the layers have."""
 
 
 class Weights(NamedTuple):
@@ -89,7 +89,7 @@ def _match(
     logits, rest = rest[:heads], rest[heads:]
 
     _query_score(w, nodes, b, as_vectors(target), gamma, logits, work)
-    _softmax(gamma)
+    softmax(gamma)
     for head in range(heads):
         _fuse(nodes, b, head, rowptr, logits[head], fused[head * d : (head + 1) * d], rest)
     if len(w.merge):
@@ -105,7 +105,7 @@ def _match(
             block = slice(first, first + BLOCK)
             _neighbour_sums(rowptr, nodes.sources, raw[block], assignment[block])
         for i in range(n):
-            _softmax(assignment[:, i], 1 / (rowptr[i + 1] - rowptr[i]))
+            softmax(assignment[:, i], 1 / (rowptr[i + 1] - rowptr[i]))
         _evolve(w, assignment, fused, gamma, states[0], work)
 
 
@@ -125,7 +125,7 @@ def _query_score(
             score = bias
             for k in range(len(w.of_product)):
                 value = hidden[k] + of_target[k] + nodes.key_terms[b, j, k]
-                score += w.attention_out[head, k] * _leaky_relu(value)
+                score += w.attention_out[head, k] * leaky_relu(value)
             logits[head, j] = score + nodes.cluster_score[b, j, head]
             total += score
         beta[j] = total * (1 / len(logits))
@@ -156,7 +156,7 @@ def _fuse(
         _neighbour_sums(rowptr, nodes.sources, weighted[: len(sums)], sums)
         for k in range(len(sums)):
             for i in range(n):
-                sums[k, i] = _leaky_relu(sums[k, i] * inverse[i] + nodes.x[b, i, first + k])
+                sums[k, i] = leaky_relu(sums[k, i] * inverse[i] + nodes.x[b, i, first + k])
 
 
 @routine
@@ -197,21 +197,3 @@ def _evolve(
                 z, n = d + k, 2 * d + k
                 _, update, new = gru_gates(of_x[k] + of_h[k], of_x[z] + of_h[z], of_x[n], of_h[n])
                 h[k] += shares[cluster] * update * (new - h[k])
-
-
-@routine
-def _softmax(x: Vectors, scale: float = 1.0) -> None:
-    high, total = x[0], filled(0.0)
-    for k in range(len(x)):
-        high = larger(high, x[k])
-    for k in range(len(x)):
-        x[k] = exp((x[k] - high) * scale)
-        total += x[k]
-    inverse = 1 / total
-    for k in range(len(x)):
-        x[k] = x[k] * inverse
-
-
-@routine(forceinline=True)
-def _leaky_relu(x: Any) -> Any:
-    return larger(x, 0.01 * x)

@@ -19,11 +19,17 @@ WIDTH = 16
 BLOCK = 5
 """Sums to keep at once: enough to hide the latency of a multiply-add, within AVX2's registers."""
 
+MAX_SPREAD = 40.0
+"""Logits further apart than this need a shift for each neighbourhood, which the layers have."""
+SLOPE = 0.01
+"""LeakyReLU's."""
+
 Vectors = Any
 """An array whose elements are `Lanes`."""
 
 # Only other compiled code can call these, since Python has no such values.
-routine = partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True, cache=False)
+# They allocate nothing, so they need not count references, on which threads would contend.
+routine = partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True, cache=False, _nrt=False)
 
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
 
@@ -76,6 +82,7 @@ _define(operator.truediv, "fdiv")
 # Both return `a` where it is NaN.
 larger = _elementwise(lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), b, a))
 smaller = _elementwise(lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), b, a))
+is_above = _elementwise(lambda build, a, b: build.uitofp(build.fcmp_ordered(">", a, b), _FLOATS))
 # The second operand holds the exponent as an integer in its low bits.
 _times_power_of_two = _elementwise(
     lambda build, a, n: build.fmul(
@@ -88,6 +95,18 @@ _times_power_of_two = _elementwise(
 
 
 @intrinsic
+def lane_sum(typing_context: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (total,) = arguments
+        while half := total.type.count // 2:
+            places = (ir.VectorType(ir.IntType(32), half)([*range(n, n + half)]) for n in (0, half))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, each) for each in places))
+        return builder.extract_element(total, ir.IntType(32)(0))
+
+    return numba.float32(Lanes()), generate
+
+
+@intrinsic
 def _first_vector(typing_context: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(floats)(context, builder, arguments[0]).data
@@ -96,7 +115,7 @@ def _first_vector(typing_context: Any, floats: Any) -> Any:
     return numba.types.CPointer(Lanes())(floats), generate
 
 
-@routine
+@routine(_nrt=True)
 def as_vectors(floats: Any) -> Vectors:
     """A view of contiguous `floats [..., WIDTH]` that are aligned to 64 bytes, as torch's are."""
     return numba.carray(_first_vector(floats), floats.shape[:-1])
@@ -133,3 +152,21 @@ def multiply(matrix: Any, x: Vectors, out: Vectors) -> None:
             s3 += matrix[i3, k] * value
             s4 += matrix[i4, k] * value
         out[i], out[i1], out[i2], out[i3], out[i4] = s0, s1, s2, s3, s4
+
+
+@routine
+def softmax(x: Vectors, scale: float = 1.0) -> None:
+    high, total = x[0], filled(0.0)
+    for k in range(len(x)):
+        high = larger(high, x[k])
+    for k in range(len(x)):
+        x[k] = exp((x[k] - high) * scale)
+        total += x[k]
+    inverse = 1 / total
+    for k in range(len(x)):
+        x[k] = x[k] * inverse
+
+
+@routine(forceinline=True)
+def leaky_relu(x: Any) -> Any:
+    return larger(x, SLOPE * x)

@@ -31,9 +31,15 @@ class ItemFilter(NamedTuple):
             scores.masked_fill_(~self.allowed[start:stop], -torch.inf)
         if self.exclude is not None:
             graphs, items = self.exclude
-            inside = (items >= start) & (items < stop)
-            scores[graphs[inside], items[inside] - start] = -torch.inf
+            add_inside_(scores, graphs, items - start, scores.new_full((), -torch.inf))
         return scores
+
+
+def add_inside_(matrix: Tensor, rows: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """Add the values whose columns `matrix` has. No shape depends on the data."""
+    inside = columns.clamp(0, matrix.size(1) - 1)
+    values = values.to(matrix.dtype).where(inside == columns, 0)
+    return matrix.put_(rows.long() * matrix.size(1) + inside, values, accumulate=True)
 
 
 def best_of(scores: Tensor, items: Tensor, k: int) -> TopK:

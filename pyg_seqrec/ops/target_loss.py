@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
+from torch_geometric.utils import scatter
 
 from pyg_seqrec.ops.jit import has_kernels, launch, refuse_second_derivative, scratch
 from pyg_seqrec.ops.ranking import ItemFilter
@@ -32,16 +33,17 @@ def target_cross_entropy(
         tile_size: candidates in a tile; by default what suits the cache.
     """
     bias = candidates.new_zeros(len(candidates)) if negative_bias is None else negative_bias
-    slices = tiles(len(candidates), 2 * len(queries.values) - queries.num_graphs, tile_size)
+    rows = 2 * len(queries.values) - queries.num_graphs
+    slices = tiles(len(candidates), rows, candidates.is_cpu, tile_size)
     if repeats is None:
-        none = labels.new_empty(0)
-        repeats = Repeats(none, bias.new_empty(0), none, labels.new_zeros(len(labels) + 1))
+        repeats = Repeats.none(len(labels), bias)
         own_totals = bias.new_full(labels.shape, -torch.inf)
     else:
         own_totals = repeats.log_totals()
     # A label among a graph's own items takes its logit from there, and from no tile.
     is_label = repeats.items == labels[repeats.batch]
-    labels = labels.long().index_fill(0, repeats.batch[is_label], -1)
+    is_own = scatter(is_label.long(), repeats.batch, dim_size=len(labels))
+    labels = labels.long().masked_fill(is_own > 0, -1)
     targets = _Targets(labels, bias.contiguous(), repeats)
     cross_entropy = _fused if has_kernels(candidates) else _checkpointed
     loss = cross_entropy(queries, candidates, own_totals, targets, slices)
@@ -159,21 +161,3 @@ class _FusedCrossEntropy(torch.autograd.Function):
                 ctx.walk.visit(ctx.pending.pop(), False, ctx.grads)
         scale, own_share = grad / len(own_totals), (own_totals - ctx.walk.log_totals).exp()
         return ctx.grads[0] * scale, ctx.grads[1] * scale, own_share * scale, None, None, None
-
-
-def sample_candidates(
-    labels: Tensor, item_counts: Tensor, samples: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """One candidate set for a batch: its labels and `samples` uniform draws.
-
-    Returns the items, each label's place among them, and minus the log of each item's inclusion
-    probability. Where `item_counts` has not seen a label, the label counts as sure to be included.
-    """
-    size = len(item_counts)
-    draws = torch.randint(size, (samples,), device=labels.device)
-    items, places = torch.cat([labels, draws]).unique(return_inverse=True)
-    places = places[: len(labels)]
-    share = item_counts[items] / item_counts.sum().clamp(min=1)
-    share[places] = torch.where(share[places] > 0, share[places], 1.0)
-    log_missed = len(labels) * torch.log1p(-share) + samples * share.new_tensor(-1 / size).log1p()
-    return items, places, -torch.log(-torch.expm1(log_missed))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric.utils import scatter, softmax, to_dense_batch
 
 TILE_ELEMENTS = 1 << 23
+_DEVICE_TILE_ELEMENTS = 1 << 27  # an accelerator gains from few launches, not from its cache
 
 
 class Queries(NamedTuple):
@@ -35,9 +36,11 @@ class Queries(NamedTuple):
         return len(self.ptr) - 1
 
 
-def tiles(size: int, rows: int, tile_size: int | None = None) -> list[slice]:
+def tiles(size: int, rows: int, on_cpu: bool, tile_size: int | None = None) -> list[slice]:
     """Even slices of `size` columns, each small enough for a tile of `rows` to stay in cache."""
-    if tile_size is None:
+    if tile_size is None and not on_cpu:
+        tile_size = max(_DEVICE_TILE_ELEMENTS // rows, 256)
+    elif tile_size is None:
         # One tile saves the recomputation; several are best kept well inside the cache.
         fits = size * rows <= TILE_ELEMENTS
         count = 1 if fits else -(-size // max(TILE_ELEMENTS // 8 // rows, 256))
@@ -69,5 +72,5 @@ def score_tiles(
 ) -> Iterator[Tensor]:
     """The scores of `candidates`, `[C, channels]` or `[B, C, channels]`, a tile at a time."""
     score = shared_scores if candidates.dim() == 2 else own_scores
-    for tile in tiles(candidates.size(-2), 2 * len(queries.values), tile_size):
+    for tile in tiles(candidates.size(-2), 2 * len(queries.values), candidates.is_cpu, tile_size):
         yield score(queries, candidates[..., tile, :])

@@ -10,7 +10,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from pyg_seqrec.atomic import atomic_write
+from pyg_seqrec.atomic import atomic_path
 from pyg_seqrec.errors import InputError
 
 FORMAT_VERSION = 1
@@ -35,8 +35,10 @@ def write_archive(path: Path, header: dict[str, Any], tensors: Tensors) -> None:
     except OSError as error:
         raise InputError(f"cannot make the folder {path.parent}: {error.strerror}") from error
     try:
-        with atomic_write(path) as file:
-            file.write(safetensors.torch.save(tensors, metadata))
+        with atomic_path(path) as partial:
+            safetensors.torch.save_file(tensors, partial, metadata)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"cannot write {path}: {error}") from error
     finally:
         if is_new and not any(path.parent.iterdir()):
             path.parent.rmdir()

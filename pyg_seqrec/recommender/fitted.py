@@ -14,6 +14,7 @@ from pyg_seqrec.logs import Learned
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN, NeuralModel, NextItemModel, Popular, SessionKNN
 from pyg_seqrec.recommender import archive
 from pyg_seqrec.recommender.catalogue import Catalogue
+from pyg_seqrec.training import processes
 from pyg_seqrec.training.loop import seeded
 
 MODELS: dict[str, type[NextItemModel]] = {
@@ -84,7 +85,9 @@ class Fitted:
         )
 
     def save(self, folder: Path) -> None:
-        archive.write_archive(folder / archive.MODEL_FILE, self.header(), self.tensors())
+        if processes.is_writer():
+            archive.write_archive(folder / archive.MODEL_FILE, self.header(), self.tensors())
+        processes.gathered(None)  # the others go on once the file is there
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:

@@ -20,6 +20,7 @@ from pyg_seqrec.recommender import archive
 from pyg_seqrec.recommender.catalogue import Catalogue
 from pyg_seqrec.recommender.fitted import MODELS, Fitted, build_model, checked_settings
 from pyg_seqrec.sequences import Profile, Sequences
+from pyg_seqrec.training import processes
 from pyg_seqrec.training.loop import Checkpoint, Trainer
 
 log = logging.getLogger("pyg_seqrec")
@@ -107,6 +108,8 @@ def train(
     """Run gradient descent, if the model needs it, keeping a checkpoint if given its path."""
     model, options, start = fitted.model, fitted.options, time.monotonic()
     record = dict(fitted.training)
+    shared = options.model_dump(exclude={"device"})
+    processes.require_same({"model": fitted.name, "data": fitted.learned.fingerprint, **shared})
     if isinstance(model, NeuralModel):
         recipe = replace(model.recipe(Profile(**record["data"])), **options.recipe_changes())
         trainer = Trainer(
@@ -130,8 +133,7 @@ def train(
         }
     elif resume and checkpoint is not None and checkpoint.exists():
         raise InputError(f"cannot resume: the checkpoint {checkpoint} is of another model")
-    with torch.no_grad():
-        model.freeze()
+    model.freeze()
     return replace(fitted, training=record | {"seconds": time.monotonic() - start})
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.recommender.archive import CHECKPOINT_FILE, MODEL_FILE
 from pyg_seqrec.training.loop import DivergedError
+from pyg_seqrec.training.processes import is_writer
 
 
 @contextmanager
@@ -17,6 +18,9 @@ def training_into(folder: Path, resume: bool, overwrite: bool) -> Iterator[Path]
     The checkpoint is removed when the run succeeds or diverges, and kept otherwise.
     """
     checkpoint, is_new = folder / CHECKPOINT_FILE, not os.path.exists(folder)
+    if not is_writer():
+        yield checkpoint
+        return
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot save into {folder}: {nearest} is not a writable folder")

@@ -1,16 +1,20 @@
 """The evaluator, under the full and the sampled protocol."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pyg_seqrec import metrics
 from pyg_seqrec.data import SequenceDataset
 from pyg_seqrec.errors import InputError
+from pyg_seqrec.ops.jit import Floats
 from pyg_seqrec.ops.ranking import NO_ITEM
 from pyg_seqrec.sequences import Ints, Sequences, offsets_of
-from pyg_seqrec.training.ranker import Ranker
+from pyg_seqrec.training.processes import divided, require_same
+from pyg_seqrec.training.ranker import Ranker, Ranking
 from pyg_seqrec.vocabulary import UNKNOWN
 
 _CUTOFF = 20
@@ -44,8 +48,7 @@ def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
     ranks, unknown = [], 0
     shown = np.zeros(ranker.model.num_items, dtype=bool)
     for _, histories, labels in _chunks(ranker, cases):
-        # One place past the cutoff shows whether a tie runs over it.
-        scores, items, _ = ranker.top_k(histories, _CUTOFF + 1)
+        scores, items, _ = divided(partial(_top_k, ranker, histories), len(labels))
         ranks.append(metrics.ranks_in_lists(scores, items, labels))
         unknown += int((labels == UNKNOWN).sum())
         listed = items[:, :_CUTOFF]
@@ -60,7 +63,7 @@ def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) ->
     parts, unknown, groups = [], 0, cases.owners
     for rows, histories, labels in _chunks(ranker, cases):
         candidates = np.column_stack([labels, negatives[groups[rows]]])
-        parts.append(ranker.score(histories, candidates))
+        parts += divided(partial(_score, ranker, histories, candidates), len(labels))
         unknown += int((labels == UNKNOWN).sum())
     scores = np.concatenate(parts)
     label_scores, others = scores[:, 0], scores[:, 1:]
@@ -90,10 +93,20 @@ def draw_negatives(sequences: Sequences, num_items: int, count: int, seed: int) 
     return np.stack(rows)
 
 
+def _top_k(ranker: Ranker, histories: Sequences, rows: Ints) -> Ranking:
+    # One place past the cutoff shows whether a tie runs over it.
+    return ranker.top_k(histories.take(rows), _CUTOFF + 1)
+
+
+def _score(ranker: Ranker, histories: Sequences, candidates: Ints, rows: Ints) -> list[Floats]:
+    return [ranker.score(histories.take(rows), candidates[rows])]
+
+
 def _chunks(ranker: Ranker, cases: SequenceDataset) -> Iterator[tuple[Ints, Sequences, Ints]]:
     """Rows, the known events of their histories that `ranker` needs, and their labels."""
     if not len(cases):
         raise InputError("there is nothing to evaluate: no sequence has two events")
+    require_same({"test cases": zlib.crc32(cases.sequences.items[cases.label_events].tobytes())})
     events, is_known = cases.sequences, cases.sequences.items != UNKNOWN
     known = events.keep_events(is_known)
     starts = known.offsets[cases.owners]

@@ -17,8 +17,10 @@ from pyg_seqrec.data import SequenceDataset, SequenceLoader
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.metrics import gains
 from pyg_seqrec.models.base import NeuralModel, Recipe
+from pyg_seqrec.ops.batches import shard_of, trust
 from pyg_seqrec.ops.hardware import has_fast_bfloat16
 from pyg_seqrec.sequences import Sequences
+from pyg_seqrec.training import processes
 from pyg_seqrec.training.evaluation import evaluate_full
 from pyg_seqrec.training.optimizer import RowAdam
 from pyg_seqrec.training.progress import TrainingProgress
@@ -27,7 +29,7 @@ from pyg_seqrec.training.schedule import Schedule, cut_validation
 
 log = logging.getLogger("pyg_seqrec")
 _METRIC = "ndcg@20"
-_STEPS_BETWEEN_READINGS = 10  # reading the loss makes an accelerator wait
+_STEPS_BETWEEN_READINGS = 50  # reading the loss makes an accelerator wait
 FIRST_CHECKPOINT_SECONDS = 1.0
 _WORK_PER_CHECKPOINT = 100  # so that saving takes about 1% of a run
 
@@ -85,6 +87,7 @@ class Trainer:
         self._all = self._search = SequenceDataset(sequences, model.settings.max_events)
         if not len(self._all):
             raise InputError("there is nothing to learn from: no sequence has two events")
+        model.check_ids(torch.from_numpy(sequences.items))
         cut = cut_validation(sequences, recipe.validation_examples, seed) if validate else None
         self.schedule = Schedule.plan(recipe.schedule, recipe.epochs, cut is not None)
         if cut is not None:
@@ -99,6 +102,9 @@ class Trainer:
     ) -> TrainingReport:
         """Train to the end, handing `save` a checkpoint now and then."""
         report, due = self.report, time.monotonic() + FIRST_CHECKPOINT_SECONDS
+        processes.require_same({"checkpoints": (report.epochs, report.step)})
+        if not processes.is_writer():
+            progress, save = False, None
         with self._training_mode(), TrainingProgress(progress) as bar:
             while report.epochs < self.schedule.epochs:
                 for _ in self._epoch(bar):
@@ -108,7 +114,7 @@ class Trainer:
                 report.epochs, report.step = report.epochs + 1, 0
                 if self.schedule.validates_after(report.epochs):
                     self._validate()
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+        if not all(parameter.sum().isfinite() for parameter in self.model.parameters()):
             raise DivergedError
         return report
 
@@ -116,9 +122,11 @@ class Trainer:
         """One update; returns the loss."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             loss = self.model.loss(batch)
+        loss = loss * shard_of(batch).weight
         loss.backward()
+        loss = processes.sum_gradients(list(self.optimizer.parameters.values()), loss.detach())
         self.optimizer.step(learning_rate)
-        return loss.detach()
+        return loss
 
     def checkpoint(self) -> Checkpoint:
         parts = {"model": self.model.state_dict(), "adam": self.optimizer.state, "best": self._best}
@@ -153,13 +161,13 @@ class Trainer:
         dataset = self._search if report.epochs < schedule.search else self._all
         # Seeds follow from the position in the run, so a resumed run needs no random state.
         order = torch.Generator().manual_seed(self._seed_at(report.epochs))
-        loader = SequenceLoader(dataset, size, shuffle=True, generator=order)
+        loader = SequenceLoader(dataset, size, True, False, order, self.device, processes.place())
         steps, losses = len(loader), []
         self.model.train()
         for batch in loader.batches(skip=report.step):
             _seed_device(self._seed_at(report.epochs, report.step + 1), self.device)
             factor = schedule.rate_factor(report.epochs, report.step, steps)
-            losses.append(self.step(batch.to(self.device), self.recipe.learning_rate * factor))
+            losses.append(self.step(trust(batch), self.recipe.learning_rate * factor))
             report.step += 1
             if len(losses) == _STEPS_BETWEEN_READINGS or report.step == steps:
                 if not math.isfinite(loss := float(torch.stack(losses).mean())):
@@ -184,6 +192,7 @@ class Trainer:
         gain = torch.from_numpy(gains(_METRIC, result.ranks)).float()
         drop = self._best["gain"].cpu() - gain if self._best else -gain
         if drop.mean() <= 0:
+            self._best.clear()  # first, so that there are never two copies
             weights = {key: value.clone() for key, value in self.model.state_dict().items()}
             self._best, report.best_epoch = {"gain": gain, **weights}, report.epochs
         elif drop.mean() > 2 * drop.std() / len(drop) ** 0.5:

@@ -27,9 +27,7 @@ class RowAdam:
             parameter.grad = None
             tensors = [parameter, self.state[f"{name}.mean"], self.state[f"{name}.square"]]
             if grad.is_sparse:
-                rows, places = grad._indices()[0].unique(return_inverse=True)
-                values = grad._values()
-                grad = values.new_zeros(len(rows), values.size(1)).index_add_(0, places, values)
+                rows, grad = _summed_rows(grad._indices()[0], grad._values())
                 tables, tensors = tensors, [table.index_select(0, rows) for table in tensors]
                 copies += [(table, rows, part) for table, part in zip(tables, tensors, strict=True)]
             updates.append((*tensors, grad.contiguous(), self.state[f"{name}.step"]))
@@ -47,3 +45,14 @@ class RowAdam:
         )
         for table, rows, part in copies:
             table.index_copy_(0, rows, part)
+
+
+def _summed_rows(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row with the sum of its values.
+
+    Dropping the duplicates would make an accelerator wait, so there each gets the same update.
+    """
+    kept = rows.unique() if rows.is_cpu else rows.sort().values
+    sums = values.new_zeros(len(kept), values.size(1))
+    sums.index_add_(0, torch.searchsorted(kept, rows), values)
+    return kept, sums if rows.is_cpu else sums.index_select(0, torch.searchsorted(kept, kept))

@@ -14,6 +14,7 @@ from pyg_seqrec.data import session_batch
 from pyg_seqrec.metrics import refuse_nan
 from pyg_seqrec.models import NextItemModel
 from pyg_seqrec.models.popular import most_popular, popularity
+from pyg_seqrec.ops.batches import trust
 from pyg_seqrec.ops.ranking import NO_ITEM, ItemFilter
 from pyg_seqrec.sequences import Ints, Sequences
 from pyg_seqrec.vocabulary import UNKNOWN
@@ -69,7 +70,9 @@ class Ranker:
         starts, ends = known.offsets[rows], known.offsets[rows + 1]
         if (window := self.model.settings.max_events) is not None:
             starts = np.maximum(starts, ends - window)
-        batch = session_batch(known.slices(starts, ends))
+        sessions = known.slices(starts, ends)
+        self.model.check_ids(torch.from_numpy(sessions.items))
+        batch = trust(session_batch(sessions))
         return batch if self._device.type == "cpu" else batch.to(self._device)
 
     @property

@@ -8,7 +8,8 @@ from hypothesis import given
 
 from benchmarks.dense_tagnn import dense_scores, pad
 from pyg_seqrec.models import SRGNN, TAGNN
-from pyg_seqrec.ops.target_loss import sample_candidates
+from pyg_seqrec.ops.batches import shard_of
+from pyg_seqrec.ops.sampling import sample_candidates
 from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of, sessions
 
 CATALOGUE = torch.arange(NUM_ITEMS)
@@ -47,7 +48,7 @@ def test_the_sampled_loss_is_the_dense_form_on_its_candidates(kind):
     model, batch = kind(200, 8, samples=20).eval(), batch_of(SESSIONS, LABELS)
     model.item_counts += torch.arange(1, 201)
     torch.manual_seed(1)
-    items, _, bias = sample_candidates(batch.y, model.item_counts, 20)
+    items, _, bias = sample_candidates(shard_of(batch), model.item_counts, 20)
     shift = torch.full((len(SESSIONS), 200), -torch.inf)
     shift[:, items] = bias
     for row, session in enumerate(SESSIONS):

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from benchmarks import plain_surge
 from pyg_seqrec import InputError
 from pyg_seqrec.models import SURGE, surge, surge_network
+from pyg_seqrec.ops.batches import Shard
 from pyg_seqrec.sequences import Profile, Sequences
 from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of
 
@@ -17,6 +18,7 @@ VARIANTS = {
     "extras": {**EXTRAS, "position_form": "scale_free", "epsilon": 0.2},
     "ablated": {"preset": "paper", "clusters": 0, "cluster_aware": False},
 }
+FLOAT32 = {"rtol": 1e-3, "atol": 2e-5, "check_dtype": False}
 
 
 def lively(**settings):
@@ -35,7 +37,7 @@ def test_the_loss_and_its_gradients_match_the_plain_form(variant, layout, megaby
         pytest.importorskip("torch_sparse")
     weights = {"link_weight": 0.1, "entropy_weight": 0.2, "position_weight": 0.03}
     model = lively(**VARIANTS[variant], **weights, layout=layout, tile_megabytes=megabytes).double()
-    items = surge._with_negatives(torch.tensor(LABELS), NUM_ITEMS, 4)
+    items = surge._with_negatives(Shard.of_step(torch.tensor(LABELS), 0, 1), NUM_ITEMS, 4)
     monkeypatch.setattr(surge, "_with_negatives", lambda *_: items)
     loss, expected = (
         model.loss(batch_of(SESSIONS, LABELS)),
@@ -60,6 +62,22 @@ def test_the_fused_kernel_matches_the_plain_form(variant, megabytes, monkeypatch
     torch.testing.assert_close(scores, expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("clusters", [1, 7, 30])
+@pytest.mark.parametrize("longest", [1, 17, 90])
+def test_the_training_kernel_matches_the_plain_form(clusters, longest, monkeypatch):
+    weights = {"link_weight": 0.1, "entropy_weight": 0.2, "position_weight": 0.003}
+    model = lively(**EXTRAS | {"heads": 1, "clusters": clusters}, **weights)
+    sessions = [torch.randint(NUM_ITEMS, (size,)).tolist() for size in (longest, 1, 16, 3)]
+    items = torch.randperm(20).view(4, 5)
+    monkeypatch.setattr(surge, "_with_negatives", lambda *_: items)
+    monkeypatch.delattr(type(model.network.pooling), "assign")
+    loss = model.loss(batch_of(sessions, items[:, 0].tolist()))
+    gradients = torch.autograd.grad(loss, list(model.parameters()))
+    expected = plain_surge.loss(model.double(), sessions, items)
+    wanted = torch.autograd.grad(expected, list(model.parameters()))
+    torch.testing.assert_close((loss, gradients), (expected, wanted), **FLOAT32)
+
+
 @pytest.mark.parametrize("factor", [30, 1e6])
 def test_very_large_logits_stay_right_with_and_without_the_kernel(factor):
     model = lively(preset="paper", epsilon=0.1)
@@ -72,7 +90,7 @@ def test_very_large_logits_stay_right_with_and_without_the_kernel(factor):
 
 
 def test_negatives_cover_all_items_but_the_label():
-    items = surge._with_negatives(torch.arange(4), 4, 200)
+    items = surge._with_negatives(Shard.of_step(torch.arange(4), 0, 1), 4, 200)
     for label, row in enumerate(items.tolist()):
         assert row[0] == label
         assert set(row[1:]) == {0, 1, 2, 3} - {label}

@@ -4,12 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pyg_seqrec.ops.batches import Shard
 from pyg_seqrec.ops.jit import exp_of_negative
 from pyg_seqrec.ops.ranking import ItemFilter
 from pyg_seqrec.ops.repeats import Repeats
-from pyg_seqrec.ops.target_loss import sample_candidates, target_cross_entropy
+from pyg_seqrec.ops.sampling import sample_candidates
+from pyg_seqrec.ops.target_loss import target_cross_entropy
 from pyg_seqrec.ops.target_scores import Queries, score_tiles
-from pyg_seqrec.ops.target_top_k import target_top_k
+from pyg_seqrec.ops.target_top_k import SearchTable, target_top_k
 
 SIZES = [3, 1, 5, 1, 2]
 ITEMS = 150
@@ -117,10 +119,10 @@ def test_no_tensor_is_larger_than_the_table(dtype):
                 self.size = max(self.size, out.numel())
             return out
 
-    queries, table = make(dtype, items=2000)
+    queries, table = make(dtype, items=2048)
     with Largest() as largest:
         target_cross_entropy(queries, table, torch.arange(len(SIZES)), tile_size=100).backward()
-        target_top_k(queries, table, 5, ItemFilter(), tile_size=100)
+        target_top_k(queries, SearchTable(table), 5, ItemFilter(), tile_size=100)
     assert largest.size == table.numel()
 
 
@@ -134,7 +136,9 @@ def test_top_k_equals_a_full_sort(dtype, tile_size, k):
     allowed = torch.rand(ITEMS) < 0.7
     scores[exclude[0], exclude[1]] = scores[:, ~allowed] = -torch.inf
     expected, items = scores.sort(descending=True)
-    best = target_top_k(queries, table, k, ItemFilter(exclude, allowed), tile_size)
+    best = target_top_k(
+        queries, SearchTable(table), k, ItemFilter(exclude, allowed), None, tile_size
+    )
     torch.testing.assert_close(best.scores, expected[:, :k])
     assert torch.equal(best.items, items.masked_fill(expected == -torch.inf, -1)[:, :k])
 
@@ -144,7 +148,9 @@ def test_top_k_equals_a_full_sort(dtype, tile_size, k):
 def test_a_nan_cannot_hide_from_top_k_or_the_loss(dtype, damaged):
     queries, table = make(dtype)
     (table if damaged == "table" else getattr(queries, damaged)).data[-1, 0] = torch.nan
-    assert target_top_k(queries, table, 3, ItemFilter(), 64).scores[-1, 0].isnan()
+    assert (
+        target_top_k(queries, SearchTable(table), 3, ItemFilter(), None, 64).scores[-1, 0].isnan()
+    )
     assert target_cross_entropy(queries, table, torch.arange(len(SIZES))).isnan()
 
 
@@ -154,7 +160,7 @@ def test_sampled_candidates_estimate_the_partition_function_without_bias(observe
     estimates = []
     for _ in range(400):
         labels = torch.multinomial(counts.float(), 40, replacement=True)
-        items, places, bias = sample_candidates(labels, counts * observed, 30)
+        items, places, bias = sample_candidates(Shard.of_step(labels, 0, 1), counts * observed, 30)
         assert torch.equal(items[places], labels)
         estimates.append((mass[items] * bias.exp()).sum())
     assert float(torch.stack(estimates).mean() / mass.sum()) == pytest.approx(1, rel=0.02)

@@ -27,7 +27,7 @@ app = cyclopts.App(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(learning.demo, learning.inspect, learning.train, learning.evaluate, learning.compare),
-    *(using.recommend, using.explain, using.serve),
+    *(using.recommend, using.explain, using.index, using.serve),
 )
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)

@@ -1,4 +1,4 @@
-"""The commands that use a trained model: `recommend`, `explain` and `serve`."""
+"""The commands that use a trained model: `recommend`, `explain`, `index` and `serve`."""
 
 import logging
 from pathlib import Path
@@ -105,6 +105,38 @@ def explain(
         output.print_table(rows, f"{name} scores {explanation.score:.4f}")
     if plot is not None:
         flags.extra("plot").plot_explanation(explanation, plot)
+
+
+def index(
+    folder: flags.Folder,
+    data: flags.Data | None = None,
+    /,
+    *,
+    recall: float = 0.98,
+    remove: bool = False,
+    reading: flags.Reading = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Add an approximate index to a model with a large catalogue, set up on the histories in data.
+
+    Args:
+        recall: The share of the exact top 20 that it must find, on average.
+        remove: Take the index out, so that ranking is exact again.
+    """
+    if remove == (data is not None):
+        raise InputError("give either data with typical histories, or --remove")
+    from pyg_seqrec.datasets.files import resolve
+    from pyg_seqrec.recommender import Recommender
+
+    recommender = Recommender.load(folder)
+    if data is None:
+        recommender.drop_index()
+        facts: dict[str, Any] = {"ranking": "exact"}
+    else:
+        histories = recommender.read(resolve(data), **flags.given(reading))
+        facts = recommender.build_index(histories, recall)
+    recommender.save(folder)
+    output.print_facts(facts, as_json)
 
 
 def serve(

@@ -16,7 +16,7 @@ from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
 from pyg_seqrec.ops.batches import is_trusted
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
-from pyg_seqrec.ops.target_top_k import SearchTable
+from pyg_seqrec.ops.target_top_k import Index, SearchTable
 from pyg_seqrec.sequences import Profile, Sequences
 
 
@@ -199,12 +199,17 @@ class NeuralModel(NextItemModel):
         return self.embedding() if self._frozen_table is None else self._frozen_table
 
     def search_table(self) -> SearchTable:
-        """`item_table` for `target_top_k`. A frozen model keeps it, with any index put on it."""
+        """`item_table` for `target_top_k`. A frozen model keeps it."""
         if self._frozen_table is None:
             return SearchTable(self.embedding())
         if self._searched is None or self._searched.vectors is not self._frozen_table:
             self._searched = SearchTable(self._frozen_table)
         return self._searched
+
+    def use_index(self, index: Index | None) -> None:
+        """While it stays frozen on the CPU, `top_k` ranks only the items that `index` lists."""
+        if self._frozen_table is not None:
+            self.search_table().index = index
 
     @torch.no_grad()
     def freeze(self) -> Self:

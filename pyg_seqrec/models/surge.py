@@ -12,7 +12,7 @@ from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
-from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
+from pyg_seqrec.models.surge_retrieval import RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
@@ -53,8 +53,7 @@ class SURGE(NeuralModel):
     ) -> None:
         super().__init__(num_items, preset, hidden_channels=hidden_channels, **settings)
         channels, has_head = self.settings.hidden_channels, self.settings.shortlist > 0
-        std = ITEM_STD if has_head else None
-        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head, std)
+        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head)
         self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None
 
@@ -124,7 +123,7 @@ class SURGE(NeuralModel):
             scores = (self._score(batch, items) for items in catalogue.split(_CATALOGUE_TILE))
             return top_k_of_tiles(scores, k, item_filter)
         histories, _ = embed(batch, self.embedding)
-        wanted = k if self.network is None else max(k, self.settings.shortlist)
+        wanted = k if self.network is None else max(2 * k, self.settings.shortlist)
         wanted = min(wanted, self.num_items)
         logits, items = self.head.top_k(histories, self.search_table(), wanted, item_filter)
         return best_of(self._reranked(histories, logits, items.clamp(min=0)), items, k)

@@ -40,7 +40,7 @@ class SurgeSettings(Settings):
     negatives: int = 4
 
     shortlist: int = 0
-    """How many items a retrieval head passes to SURGE; with 0 there is no head."""
+    """How many items a retrieval head passes to SURGE, or `2k` if more. With 0 there is no head."""
     rerank: bool = True
     """`False` leaves only the retrieval head."""
     rerank_weight: float = 0.05
@@ -93,7 +93,7 @@ PRESETS = {
         clusters=4,
         position_form="scale_free",
         position_weight=1e-3,
-        shortlist=128,
+        shortlist=48,
         rerank_share=0.125,
     ),
 }

@@ -18,7 +18,9 @@ class ItemEmbedding(torch.nn.Module):
         features: pretrained float features `[num_items, F]`. They are fixed, and take the place
             of the id vectors.
         normalize: scale each vector to unit length.
-        std: the standard deviation of the initial vectors; `(3 * channels) ** -0.5` by default.
+        std: the standard deviation of the initial vectors. By default `(3 * channels) ** -0.5`,
+            or with `normalize` 0.004, about one step of Adam: a rare item then soon forgets its
+            random start.
 
     Shapes:
         - input: `items [*]`, or nothing for the whole catalogue. Floats `[*, F]` are taken as
@@ -46,7 +48,7 @@ class ItemEmbedding(torch.nn.Module):
                 raise InputError(f"{name} has {len(given)} rows for {num_items} items")
         self.num_items, self.channels, self.normalize = num_items, channels, normalize
         self.sparse = False  # the training loop turns sparse gradients on while it runs
-        self.std = (3 * channels) ** -0.5 if std is None else std
+        self.std = (0.004 if normalize else (3 * channels) ** -0.5) if std is None else std
 
         self.register_buffer("features", None if features is None else features.detach().float())
         rows = num_items if features is None else features.size(1)

@@ -3,6 +3,8 @@
 A vector `x` is scaled so that its rounding `x̂` is no longer than 181, and `r` is the length of
 the rounding error. By Cauchy–Schwarz, `|x̂·ŷ| ≤ 181² < 2¹⁵`, so a sum may wrap around in 16 bits on
 its way and still end right; and the scaled `x·y` is at most `x̂·ŷ + 181 (r_x + r_y)`.
+
+Items are coded less their mean, which keeps the margin small where they all point one way.
 """
 
 from typing import Any, NamedTuple
@@ -35,49 +37,58 @@ class Codes(NamedTuple):
     """`[groups]`"""
     margins: Any
     """`[groups]`: `181 r`"""
+    offsets: Any
+    """Of items, their mean; of queries, at least each one's product with that mean."""
 
 
 def item_codes(table: Tensor) -> Codes:
     """Blocks of `ITEMS` rows of `table`."""
     blocks, pairs = -(-len(table) // ITEMS), (table.size(1) + 1) // 2
     values = torch.empty(blocks, pairs, ITEMS, 2, dtype=torch.int8, device="cpu").numpy()  # aligned
-    codes = Codes(values, np.empty(blocks), np.empty(blocks))
+    codes = Codes(values, np.empty(blocks), np.empty(blocks), table.mean(0).detach().numpy())
     launch(_encode_items, table.contiguous(), *codes)
     return codes
 
 
 @kernel(parallel=True)
-def _encode_items(threads: int, table: Floats, values: Any, scales: Any, margins: Any) -> None:
+def _encode_items(
+    threads: int, table: Floats, values: Any, scales: Any, margins: Any, mean: Floats
+) -> None:
     for block in numba.prange(len(values)):
         vectors = table[block * ITEMS : (block + 1) * ITEMS]
-        scales[block], margins[block] = _encode(vectors, values[block], _OFFSET)
+        scales[block], margins[block] = _encode(vectors, mean, values[block], _OFFSET)
 
 
 @kernel
-def query_codes(rows: Floats) -> tuple[Codes, Any]:
+def query_codes(rows: Floats, mean: Floats) -> tuple[Codes, Any]:
     """A group for each row, padded to whole `ROWS`, and the sum that undoes the items' offset."""
     count = -(-len(rows) // ROWS) * ROWS
     # Each pair is held twice, since a 32-bit broadcast is a plain load.
     values = np.zeros((count, (rows.shape[1] + 1) // 2, 2, 2), np.int8)
     scales, margins, starts = np.zeros(count), np.zeros(count), np.zeros(count, np.int16)
+    offsets, origin = np.zeros(count), np.zeros_like(mean)
     for row in range(len(rows)):
-        scales[row], margins[row] = _encode(rows[row : row + 1], values[row], 0)
+        scales[row], margins[row] = _encode(rows[row : row + 1], origin, values[row], 0)
+        for channel in range(len(mean)):
+            term = np.float64(rows[row, channel]) * mean[channel]
+            offsets[row] += term + abs(term) * len(mean) * 2.0**-23  # the most that rounding adds
         total = np.int64(0)
         for pair in values[row]:
             pair[1, 0], pair[1, 1] = pair[0, 0], pair[0, 1]
             total += np.int64(pair[0, 0]) + np.int64(pair[0, 1])
         starts[row] = -_OFFSET * total
-    return Codes(values, scales, margins), starts
+    return Codes(values, scales, margins, offsets), starts
 
 
 @kernel
-def _encode(vectors: Floats, out: Any, offset: int) -> tuple[float, float]:
+def _encode(vectors: Floats, origin: Floats, out: Any, offset: int) -> tuple[float, float]:
     """Fill `out` and return the group's scale and margin."""
     square = largest = 1e-100
     for vector in vectors:
         total = 0.0
-        for value in vector:
-            total += np.float64(value) ** 2
+        for channel in range(len(vector)):
+            value = np.float64(vector[channel]) - origin[channel]
+            total += value * value
             largest = max(largest, abs(value))
         square = max(square, total)
     room = _LENGTH - np.sqrt(vectors.shape[1]) / 2
@@ -85,7 +96,8 @@ def _encode(vectors: Floats, out: Any, offset: int) -> tuple[float, float]:
     out[:] = offset
     for place, vector in enumerate(vectors):
         total = 0.0
-        for channel, value in enumerate(vector):
+        for channel in range(len(vector)):
+            value = np.float64(vector[channel]) - origin[channel]
             rounded = np.rint(value * scale)
             total += (value * scale - rounded) ** 2
             out[channel >> 1, place, channel & 1] = (
@@ -98,7 +110,7 @@ def _encode(vectors: Floats, out: Any, offset: int) -> tuple[float, float]:
 @kernel(inline="always")
 def limit_of(threshold: float, items: Codes, block: int, queries: Codes, row: int) -> int:
     """An integer product that is not above this belongs to a real one below `threshold`."""
-    limit = threshold * items.scales[block] * queries.scales[row]
+    limit = (threshold - queries.offsets[row]) * items.scales[block] * queries.scales[row]
     limit -= items.margins[block] + queries.margins[row] + 1
     return int(min(limit, 32767.0)) if limit > -32768.0 else -32768
 

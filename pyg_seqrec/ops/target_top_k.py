@@ -17,8 +17,11 @@ from pyg_seqrec.ops.target_scores import Queries, score_tiles
 from pyg_seqrec.ops.top_k_kernel import Search, rank_listed, scan_table, table_parts
 from pyg_seqrec.sequences import Ints
 
-Index = Callable[[Floats, int], Ints]
-"""Lists, for each vector, items that include about all of its best `k` by inner product."""
+Index = Callable[[Floats, int], Ints | None]
+"""Lists, for each vector, items that include about all of its best `k` by inner product.
+
+It may decline with `None`.
+"""
 
 
 @dataclass(eq=False)
@@ -70,6 +73,8 @@ def _listed_top_k(search: Search, index: Index, k: int) -> TopK | None:
     if len(search.allowed) and search.allowed.mean() < 0.9:
         return None
     passed_over = int((np.diff(search.barred_ptr) + np.diff(search.own_ptr)).max())
+    if (listed := index(search.values, k + passed_over)) is None:
+        return None
     heaps = empty_heaps(len(search.ptr) - 1, 1, k)
-    launch(rank_listed, search, index(search.values, k + passed_over), *heaps)
+    launch(rank_listed, search, listed, *heaps)
     return sorted_heaps(*heaps) if (heaps[1] >= 0).all() else None

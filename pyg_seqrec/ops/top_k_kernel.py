@@ -71,7 +71,7 @@ def _scan(
     search: Search, codes: Codes, first: int, end: int, part: int, scores: Any, items: Any
 ) -> None:
     ptr = search.ptr[first : end + 1] - search.ptr[first]
-    queries, starts = query_codes(search.values[search.ptr[first] : search.ptr[end]])
+    queries, starts = query_codes(search.values[search.ptr[first] : search.ptr[end]], codes.offsets)
     limits, masks = np.zeros(len(starts), np.int16), np.zeros(len(starts), np.uint32)
     thresholds = np.full(len(starts), -np.inf)
     work = np.empty((2, len(starts)), np.float32)

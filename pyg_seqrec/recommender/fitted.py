@@ -14,6 +14,7 @@ from pyg_seqrec.logs import Learned
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN, NeuralModel, NextItemModel, Popular, SessionKNN
 from pyg_seqrec.recommender import archive
 from pyg_seqrec.recommender.catalogue import Catalogue
+from pyg_seqrec.recommender.index import ItemIndex
 from pyg_seqrec.training import processes
 from pyg_seqrec.training.loop import seeded
 
@@ -54,6 +55,11 @@ class Fitted:
     split_options: SplitOptions
     training: dict[str, Any]
     """A record of the run, for people."""
+    index: ItemIndex | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, NeuralModel):
+            self.model.use_index(self.index)
 
     def header(self) -> dict[str, Any]:
         return {
@@ -82,6 +88,7 @@ class Fitted:
             archive.with_prefix("weights", self.model.state_dict())
             | archive.with_prefix("catalogue", self.catalogue.to_tensors())
             | archive.with_prefix("learned", learned)
+            | archive.with_prefix("index", self.index.to_tensors() if self.index else {})
         )
 
     def save(self, folder: Path) -> None:
@@ -111,6 +118,9 @@ class Fitted:
         model = build_model(name, options, settings, catalogue)
         model.load_state_dict(archive.under_prefix("weights", tensors))
         learned = archive.under_prefix("learned", tensors)
+        index = None
+        if parts := archive.under_prefix("index", tensors):
+            index = ItemIndex.from_tensors(parts, model.num_items, settings["hidden_channels"])
         return cls(
             name,
             options.model_copy(update={"device": str(device)}),
@@ -121,4 +131,5 @@ class Fitted:
             checked(ReadOptions, header["read_options"]),
             checked(SplitOptions, header["split_options"]),
             header["training"],
+            index,
         )

@@ -66,6 +66,8 @@ def prepare(
     if earlier is not None:
         _inherit(model, earlier.model)
         learned = earlier.learned | learned
+        if earlier.index is not None:
+            log.warning("training moves the items, so the index is dropped: build it again")
     model.observe(sequences)
     model.to(resolve_device(options.device))
     exclude_seen = _excludes_seen(options, profile, earlier)

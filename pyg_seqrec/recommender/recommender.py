@@ -26,7 +26,7 @@ from pyg_seqrec.logs import (
 )
 from pyg_seqrec.models import NextItemModel
 from pyg_seqrec.ops.hardware import resolve_device
-from pyg_seqrec.recommender import fitting, listing
+from pyg_seqrec.recommender import fitting, indexing, listing
 from pyg_seqrec.recommender.catalogue import Catalogue
 from pyg_seqrec.recommender.explaining import explain_item
 from pyg_seqrec.recommender.fitted import MODELS, Fitted, checked_settings
@@ -143,14 +143,24 @@ class Recommender:
         `histories` is lists of ids, numbered from 0, or any data that `read` takes.
         Takes the filters of `recommend`.
         """
-        if isinstance(histories, list | tuple | Iterator | np.ndarray):
-            lists = list(map(listing.id_list, histories))
-            rows = listing.encode_lists(self.catalogue.vocabulary, lists)
-            names = pa.array(np.arange(len(rows)))
-        else:
-            log = self.read(histories)
-            rows, names = self.catalogue.encode(log), log.names
+        rows, names = self._encode(histories)
         return listing.as_table(self.catalogue, names, rows, self._rank(rows, k, **filters))
+
+    def build_index(self, histories: Any, recall: float = 0.98) -> dict[str, Any]:
+        """Rank through an approximate index from now on, and return its measured recall.
+
+        It is for large catalogues, needs the extra `index`, and is saved with the model.
+
+        Args:
+            histories: typical ones, in any form that `recommend_batch` takes.
+            recall: the share of the exact top 20 that it must find, on average.
+        """
+        self._state = indexing.with_index(self._fitted, self._encode(histories)[0], recall)
+        return dict(self._state.training["index"])
+
+    def drop_index(self) -> None:
+        """Go back to exact ranking."""
+        self._state = indexing.without_index(self._fitted)
 
     def read(self, data: Any, **read_options: Any) -> Log:
         """`read_log`, with the options that the training data was read with as the defaults."""
@@ -228,6 +238,15 @@ class Recommender:
         if self._state is None:
             raise InputError("this Recommender is not fitted: call fit or Recommender.load")
         return self._state
+
+    def _encode(self, histories: Any) -> tuple[Sequences, pa.Array]:
+        """The histories as rows of the catalogue, and their names."""
+        if isinstance(histories, list | tuple | Iterator | np.ndarray):
+            lists = list(map(listing.id_list, histories))
+            rows = listing.encode_lists(self.catalogue.vocabulary, lists)
+            return rows, pa.array(np.arange(len(rows)))
+        log = self.read(histories)
+        return self.catalogue.encode(log), log.names
 
     def _ranker(self, exclude_seen: bool | None) -> Ranker:
         return Ranker(self.model, self.exclude_seen if exclude_seen is None else exclude_seen)

@@ -1,5 +1,6 @@
 """The byte bound must never rule out an item that belongs in the top k."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -33,7 +34,8 @@ KINDS = {
 
 def passing(table, rows, thresholds):
     """A mask `[rows, items]`."""
-    codes, (queries, starts) = byte_codes.item_codes(table), byte_codes.query_codes(rows.numpy())
+    codes = byte_codes.item_codes(table)
+    queries, starts = byte_codes.query_codes(rows.numpy(), codes.offsets)
     limits, blocks = np.zeros(len(starts), np.int16), []
     for block in range(len(codes.values)):
         blocks.append(np.zeros(len(starts), np.uint32))
@@ -47,14 +49,15 @@ def passing(table, rows, thresholds):
 def test_an_item_at_or_above_the_threshold_always_passes(kind, channels):
     table = KINDS[kind](100, channels)
     rows = torch.cat([table[:3], -table[:2], *(make(1, channels) for make in KINDS.values())])
-    products = rows.double() @ table.double().T
-    for place in (0, 50, 99):
+    exact, rounded = rows.double() @ table.double().T, (rows @ table.T).double()
+    for products, place in itertools.product((exact, rounded), (0, 50, 99)):
         thresholds = products.sort().values[:, place]
         assert passing(table, rows, thresholds.numpy())[products >= thresholds[:, None]].all()
 
 
-def test_nearly_all_other_items_are_ruled_out():
-    table, rows = F.normalize(torch.randn(5000, 100)), F.normalize(torch.randn(8, 100))
+@pytest.mark.parametrize("common", [0, 30])
+def test_nearly_all_other_items_are_ruled_out(common):
+    table, rows = F.normalize(torch.randn(5000, 100) + common), F.normalize(torch.randn(8, 100))
     thresholds = (rows @ table.T).topk(20).values[:, -1].double().numpy()
     assert 20 <= passing(table, rows, thresholds).sum(1).float().mean() < 70
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch_geometric.utils import dense_to_sparse
 
 from benchmarks import plain_surge
-from benchmarks.measure import isolated, report, seconds
+from benchmarks.measure import isolated, matrix_rate, report, seconds
 from pyg_seqrec.data import session_batch
 from pyg_seqrec.models import SURGE
 from pyg_seqrec.nn import MetricGraph
@@ -51,7 +51,7 @@ def scoring(model, histories, labels):
         plain = partial(plain_surge.score, model, histories, items)
         if model.head is None:  # the plain form has no retrieval head to add
             torch.testing.assert_close(ours(), plain(), rtol=1e-3, atol=1e-3)
-        return min(seconds(partial(plain, rows), 1, 0) for rows in PLAIN_ROWS), seconds(ours)
+        return min(seconds(partial(plain, rows), 1, 0) for rows in PLAIN_ROWS), seconds(ours, 15)
 
 
 def training(model, histories, labels):
@@ -74,7 +74,7 @@ def training(model, histories, labels):
         optimizer.step()
         optimizer.zero_grad()
 
-    return min(seconds(partial(plain, rows), 2, 1) for rows in PLAIN_ROWS), seconds(ours)
+    return min(seconds(partial(plain, rows), 2, 1) for rows in PLAIN_ROWS), seconds(ours, 15)
 
 
 def plain_edges(graphs, epsilon):
@@ -108,13 +108,28 @@ def compared(plain, ours):
     return f"{plain * 1e3:,.1f}", f"{ours * 1e3:,.1f}", f"{plain / ours:.1f}×"
 
 
+def operations(settings, n, candidates):
+    """The products' operations for one history's forward pass. `A` needs one for each edge."""
+    d, m, a = settings.hidden_channels, settings.clusters, settings.attention_channels
+    edges = settings.epsilon * n * n
+    shared = 2 * n * n * d + settings.hops * edges * d + 2 * n * d * (3 * d + 4 * a)
+    attention = 2 * n * d * a + edges * (d + 1)
+    pooling = 2 * n * d * m + edges * m + 2 * n * (m + 1) * d
+    evolution, prediction = (2 * m - 1) * 6 * d * d, 2 * 80 * (4 * d + 40)
+    return shared + candidates * (attention + pooling + evolution + prediction)
+
+
 def model_rows(users, run, counts):
     num_items = max(map(max, users)) + 1
     for preset in SURGE.PRESETS:
         for events, count in counts.items():
             # Both forms put every history through SURGE; ours also runs the retrieval head.
             model = SURGE(num_items, preset=preset, rerank_share=1.0)
-            yield preset, events, count, *compared(*run(model, *windows(users, events, count)))
+            plain, ours = run(model, *windows(users, events, count))
+            passes, candidates = (1, 100) if run is scoring else (3, 5)
+            work = count * passes * operations(model.settings, events, candidates)
+            share = f"{work / ours / matrix_rate(True):.0%}"
+            yield preset, events, count, *compared(plain, ours), f"{work / 1e9:.1f}", share
 
 
 def main():
@@ -124,7 +139,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     users, times = read_users(arguments.data), ["plain, ms", "ours, ms", "speed-up"]
-    columns = ["preset", "events", "histories", *times]
+    columns = ["preset", "events", "histories", *times, "GFLOP", "of the limit"]
     torch.manual_seed(0)
 
     if "scoring" in arguments.only:

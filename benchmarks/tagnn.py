@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch_geometric.loader import DataLoader
 
 from benchmarks.dense_tagnn import dense_scores, pad
-from benchmarks.measure import isolated, report, seconds
+from benchmarks.measure import isolated, matrix_rate, report, seconds
 from pyg_seqrec import Recommender, read_log
 from pyg_seqrec.data import SequenceDataset, SequenceLoader, session_batch
 from pyg_seqrec.datasets.files import resolve
@@ -81,6 +81,10 @@ def ranking_rows(data, folder, dense_batches):
     ours = seconds(lambda: recommender.recommend_batch(histories, 20), repeats=3)
     calls = [seconds(lambda h=h: recommender.recommend(h), 1, 0) for h in histories[:2000]]
     print(f"one recommend call: median {1000 * statistics.median(calls):.2f} ms")
+    work = sum(len(set(items)) for items in rows) * 2 * model.item_table().numel()
+    print(
+        f"top-20: its bound's operations run at {work / ours / matrix_rate(True):.0%} of the limit"
+    )
     return row("exact top-20, histories", BATCH * dense_batches / dense, len(rows) / ours)
 
 

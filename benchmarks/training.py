@@ -5,6 +5,8 @@ python -m benchmarks.training diginetica
 
 import time
 from contextlib import suppress
+from math import inf
+from unittest.mock import patch
 
 import cyclopts
 from torch.utils.flop_counter import FlopCounterMode
@@ -14,6 +16,7 @@ from pyg_seqrec import read_log
 from pyg_seqrec.datasets.files import resolve
 from pyg_seqrec.logs import split_log
 from pyg_seqrec.models import SRGNN, TAGNN
+from pyg_seqrec.ops import target_scores
 from pyg_seqrec.training import Trainer
 
 WARM_UP = 5
@@ -57,7 +60,10 @@ def examples_per_second(model, sequences, steps):
 def operations_per_example(model, sequences, steps=20):
     """Those of the matrix products, less any that are only repeated to save memory."""
     trainer = stopwatch(model, sequences)
-    with FlopCounterMode(display=False) as counter:
+    with (
+        FlopCounterMode(display=False) as counter,
+        patch.object(target_scores, "TILE_ELEMENTS", inf),
+    ):
         trainer.ends(steps)
     return counter.get_total_flops() / steps / trainer.recipe.batch_size
 

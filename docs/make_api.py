@@ -17,6 +17,7 @@ MODULES = {
     "pyg_seqrec.datasets": None,
     "pyg_seqrec.ops.adjacency": ["to_adj_t", "to_edges"],
     "pyg_seqrec": None,
+    "pyg_seqrec.tune": ["tune"],
 }
 
 

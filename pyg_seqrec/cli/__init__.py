@@ -27,8 +27,9 @@ app = cyclopts.App(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(learning.demo, learning.inspect, learning.train, learning.evaluate, learning.compare),
-    *(using.recommend, using.explain, using.index, using.serve),
+    *(learning.tune, using.recommend, using.explain, using.index, using.serve),
 )
+_SHARED_COMMANDS = "train", "evaluate", "compare"
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 
@@ -53,7 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        with _under_torchrun() if "LOCAL_RANK" in os.environ else nullcontext():
+        words = sys.argv[1:] if arguments is None else arguments
+        is_shared = "LOCAL_RANK" in os.environ and bool(words) and words[0] in _SHARED_COMMANDS
+        with _under_torchrun() if is_shared else nullcontext():
             app(arguments, exit_on_error=False, print_error=False)
     except (InputError, cyclopts.CycloptsError) as error:
         cause = error.__cause__ or error.__context__

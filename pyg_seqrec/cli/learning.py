@@ -1,14 +1,15 @@
-"""The commands that take data: `demo`, `inspect`, `train`, `evaluate` and `compare`."""
+"""The commands that take data: `demo`, `inspect`, `train`, `evaluate`, `compare` and `tune`."""
 
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import Parameter
 
 from pyg_seqrec.cli import flags, output
 from pyg_seqrec.config.model import ModelName
+from pyg_seqrec.config.options_file import read_options, write_options
 from pyg_seqrec.errors import InputError
 
 log = logging.getLogger("pyg_seqrec")
@@ -74,6 +75,7 @@ def train(
     *,
     out: Path,
     model: ModelName | None = None,
+    options_file: Annotated[Path | None, Parameter(name="--options")] = None,
     items: flags.Items = None,
     items_column: flags.ItemsColumn = None,
     items_encoding: flags.ItemsEncoding = None,
@@ -91,6 +93,7 @@ def train(
     Args:
         out: The folder to save the model in.
         model: tagnn by default.
+        options_file: A JSON file of options, such as tune writes. Flags override it.
         everything: Hold nothing out, for deployment.
         start_from: Go on from this saved model, adding new items.
         resume: Go on from the checkpoint that an interrupted run left in --out.
@@ -99,11 +102,14 @@ def train(
     from pyg_seqrec.recommender import Recommender
     from pyg_seqrec.recommender.run_folder import training_into
 
-    options, earlier = flags.given(training), None
+    options, earlier = flags.given(training) | ({"model": model} if model else {}), None
+    if options_file is not None:
+        options = read_options(options_file, options)
     if start_from is not None:
         earlier = Recommender.load(start_from)
-        options = earlier.options.model_dump(include={"preset", "exclude_seen"}) | options
-    recommender = Recommender(model or (earlier.name if earlier else "tagnn"), **options)
+        inherited = earlier.options.model_dump(include={"preset", "exclude_seen"})
+        options = {"model": earlier.name} | inherited | options
+    recommender = Recommender(**options)
     with training_into(out, resume, overwrite) as checkpoint:
         recommender.fit(
             _locate(data),
@@ -191,3 +197,44 @@ def compare(
         output.print_comparison(contenders, Path(data).name)
     if plot is not None:
         flags.extra("plot").plot_comparison(contenders, plot)
+
+
+def tune(
+    data: flags.Data,
+    /,
+    *,
+    out: Path = Path("options.json"),
+    model: Literal["tagnn", "srgnn", "surge"] = "tagnn",
+    minutes: float = 30,
+    trials: int | None = None,
+    items: flags.Items = None,
+    items_column: flags.ItemsColumn = None,
+    items_encoding: flags.ItemsEncoding = None,
+    training: flags.Training = None,
+    reading: flags.Reading = None,
+    splitting: flags.Splitting = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Search for better options on validation data. Run it again to go on with the search.
+
+    Args:
+        out: The options file to write, for train --options. The study is kept beside it.
+        minutes: Stop after this long.
+        trials: Stop once the study has this many trials.
+    """
+    from pyg_seqrec.recommender import Recommender
+
+    study = Path(f"{out}.study")
+    if out.exists() and not study.exists():
+        raise InputError(f"{out} exists, and no study wrote it: choose another --out")
+    result = flags.extra("tune").tune(
+        _locate(data),
+        Recommender(model, **flags.given(training)),
+        minutes=minutes,
+        trials=trials,
+        study=study,
+        items=_read_items(items, items_column, items_encoding, reading),
+        **flags.given(reading, splitting),
+    )
+    write_options(out, result.options)
+    output.print_facts(asdict(result) | {"file": str(out)}, as_json)

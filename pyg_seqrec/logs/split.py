@@ -14,6 +14,8 @@ from pyg_seqrec.errors import InputError
 from pyg_seqrec.logs.log import Log, Mask, logger
 from pyg_seqrec.sequences import Ints
 
+_VALIDATION_EVENTS = 30_000
+
 
 @dataclass(frozen=True, eq=False)
 class Cases:
@@ -62,6 +64,15 @@ def whole_log(log: Log, options: SplitOptions | None = None) -> Split:
     if options.test_date:
         raise InputError("--test-date has no effect when nothing is held out (--all)")
     return _split(_cases(log, lengths, "nothing held out"), options, lengths)
+
+
+def validation_split(split: Split) -> Split:
+    """The training part, split again as its test part was: by last events or by last sessions."""
+    train, rule = split.train, split.options.split
+    if rule == "last-event" or (rule == "date" and train.kind != "sessions"):
+        return split_log(train, SplitOptions(split="last-event"))
+    fraction = min(_VALIDATION_EVENTS / len(train.sequences.items), SplitOptions().test_fraction)
+    return split_log(train, SplitOptions(split="last-sessions", test_fraction=fraction))
 
 
 def held_out(log: Log, options: SplitOptions, everything: bool = False) -> Cases:

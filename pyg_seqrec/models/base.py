@@ -213,8 +213,11 @@ class NeuralModel(NextItemModel):
 
     @torch.no_grad()
     def freeze(self) -> Self:
+        index = self._searched.index if self._searched else None
         _thaw(self)
-        self._frozen_table = self.embedding().detach()
+        table = self.embedding()  # a copy, which stays in step with what is derived from it
+        self._frozen_table = table.clone() if table is self.embedding.weight else table
+        self.use_index(index)
         return super().freeze()
 
     def train(self, mode: bool = True) -> Self:

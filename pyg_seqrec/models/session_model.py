@@ -13,7 +13,7 @@ from torch_geometric.utils import scatter
 
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionGGNNConv, SessionReadout
-from pyg_seqrec.ops.batches import batch_events, is_trusted, shard_of
+from pyg_seqrec.ops.batches import batch_events, is_trusted, keyed_dropout, shard_of
 from pyg_seqrec.ops.events import Events
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.repeats import Repeats
@@ -131,7 +131,10 @@ class SessionModel(NeuralModel):
 
     def _encode(self, x: Tensor, batch: Batch) -> Tensor:
         if self.training and (rate := self.settings.dropout):
-            x = x * _dropout_masks(x, batch, rate)
+            shard, graphs = shard_of(batch), batch.batch
+            places = torch.arange(len(x), device=x.device) - batch.ptr[graphs]
+            keys = (graphs + shard.first) * _MASKS_PER_GRAPH + places
+            x = keyed_dropout(x, keys, rate, min(_MASKS_PER_GRAPH * shard.total + 64, 2048))
         if self.conv is None:
             return x
         out = self.conv(x, batch.edge_index, batch.edge_weight)
@@ -184,12 +187,3 @@ class SessionModel(NeuralModel):
     @abstractmethod
     def _attention(self, nodes: Tensor, events: Events, items: Tensor) -> Tensor:
         """A positive weight for each event, in proportion to the attention it gets."""
-
-
-def _dropout_masks(x: Tensor, batch: Batch, rate: float) -> Tensor:
-    """Each node takes one of a stock of masks, by a rule that is the same in any shard."""
-    shard, graphs = shard_of(batch), batch.batch
-    count = min(_MASKS_PER_GRAPH * shard.total + 64, 2048)
-    stock = x.new_empty(count, x.size(1)).uniform_().ge_(rate).div_(1 - rate)
-    place = torch.arange(len(x), device=x.device) - batch.ptr[graphs]
-    return stock.index_select(0, ((graphs + shard.first) * _MASKS_PER_GRAPH + place) % count)

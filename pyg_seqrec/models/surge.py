@@ -12,16 +12,17 @@ from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
-from pyg_seqrec.models.surge_retrieval import RetrievalHead
+from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
 from pyg_seqrec.models.surge_settings import PRESETS, SurgeSettings, recipe_for, tuned_for
 from pyg_seqrec.models.surge_tiles import tiled_logits, tiled_training_logits
 from pyg_seqrec.nn import ItemEmbedding
-from pyg_seqrec.ops.batches import Shard, shard_of
+from pyg_seqrec.ops.batches import Shard, keyed_dropout, shard_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, best_of, top_k_of_tiles
 from pyg_seqrec.ops.sampling import sample_candidates
 from pyg_seqrec.sequences import Profile, Sequences
 
 _CATALOGUE_TILE = 8192
+_DROPOUT_MASKS = 2039
 
 
 class SURGE(NeuralModel):
@@ -53,7 +54,8 @@ class SURGE(NeuralModel):
     ) -> None:
         super().__init__(num_items, preset, hidden_channels=hidden_channels, **settings)
         channels, has_head = self.settings.hidden_channels, self.settings.shortlist > 0
-        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head)
+        std = ITEM_STD if has_head else None
+        self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head, std)
         self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None
 
@@ -100,8 +102,10 @@ class SURGE(NeuralModel):
         assert self.network is not None
         items = _with_negatives(shard_of(batch), self.num_items, self.settings.negatives)
         histories, candidates = embed(batch, self.embedding, items.flatten())
-        table = F.dropout(histories.table, self.settings.dropout, self.training)
-        histories = histories._replace(table=table)
+        if self.training and (rate := self.settings.dropout):
+            table, keys = histories.table, histories.items
+            keys = torch.arange(len(table), device=table.device) if keys is None else keys
+            histories = histories._replace(table=keyed_dropout(table, keys, rate, _DROPOUT_MASKS))
         everyone = torch.arange(len(items), device=items.device)
         vectors = candidates.unflatten(0, items.shape)
         scores, penalty = tiled_training_logits(self.network, histories, everyone, vectors)

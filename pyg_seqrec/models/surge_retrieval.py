@@ -16,10 +16,11 @@ from pyg_seqrec.ops.target_top_k import SearchTable, target_top_k
 _AGES = 50
 """Older events share the weights of the oldest."""
 # Adam moves every weight at about one speed, and the head needs a higher one than SURGE's layers
-# can bear. So its weights are multiplied by these.
+# can bear. So its weights are multiplied by these, and unit-length item vectors start short.
 _RATE = 5.0
 _MIX_RATE = 1.5
 _REPEAT_RATE = 100.0
+ITEM_STD = 0.004
 
 
 class RetrievalHead(torch.nn.Module):

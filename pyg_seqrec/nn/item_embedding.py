@@ -19,8 +19,7 @@ class ItemEmbedding(torch.nn.Module):
             of the id vectors.
         normalize: scale each vector to unit length.
         std: the standard deviation of the initial vectors. By default `(3 * channels) ** -0.5`,
-            or with `normalize` 0.004, about one step of Adam: a rare item then soon forgets its
-            random start.
+            or with `normalize` 0.01, a few steps of Adam: a rare item then soon forgets its start.
 
     Shapes:
         - input: `items [*]`, or nothing for the whole catalogue. Floats `[*, F]` are taken as
@@ -48,7 +47,7 @@ class ItemEmbedding(torch.nn.Module):
                 raise InputError(f"{name} has {len(given)} rows for {num_items} items")
         self.num_items, self.channels, self.normalize = num_items, channels, normalize
         self.sparse = False  # the training loop turns sparse gradients on while it runs
-        self.std = (0.004 if normalize else (3 * channels) ** -0.5) if std is None else std
+        self.std = (0.01 if normalize else (3 * channels) ** -0.5) if std is None else std
 
         self.register_buffer("features", None if features is None else features.detach().float())
         rows = num_items if features is None else features.size(1)
@@ -100,6 +99,8 @@ class ItemEmbedding(torch.nn.Module):
         return means.view_as(out).addcmul(out, has_events[..., None])
 
     def _attribute_means(self, items: Tensor | None, weight: Tensor) -> Tensor:
+        if items is not None and not items.is_cpu:  # counting their attributes would make it wait
+            return F.embedding(items, self._attribute_means(None, weight))
         ids, starts = self.attribute_ids, self.attribute_ptr[:-1]
         if items is not None:
             items = items.reshape(-1)

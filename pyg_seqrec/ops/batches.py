@@ -43,6 +43,12 @@ class Shard(NamedTuple):
         return self.own(torch.rand(self.total, *shape, device=device))
 
 
+def keyed_dropout(x: Tensor, keys: Tensor, rate: float, masks: int) -> Tensor:
+    """Each row takes one of a stock of `masks` by its key, and so the same one in any shard."""
+    stock = x.new_empty(masks, x.size(1)).uniform_().ge_(rate).div_(1 - rate)
+    return x * stock.index_select(0, keys % masks)
+
+
 def shard_of(batch: Batch) -> Shard:
     return getattr(batch, "_shard", None) or Shard(0, batch.num_graphs, batch.num_graphs, batch.y)
 

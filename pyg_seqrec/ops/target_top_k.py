@@ -11,16 +11,16 @@ from torch import Tensor
 from pyg_seqrec.ops.byte_codes import MAX_CHANNELS, Codes, item_codes
 from pyg_seqrec.ops.heap import barred_of, empty_heaps, sorted_heaps
 from pyg_seqrec.ops.jit import Floats, has_kernels, launch
-from pyg_seqrec.ops.ranking import ItemFilter, TopK, top_k_of_tiles
+from pyg_seqrec.ops.ranking import NO_ITEM, ItemFilter, TopK, top_k_of_tiles
 from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.target_scores import Queries, score_tiles
 from pyg_seqrec.ops.top_k_kernel import Search, rank_listed, scan_table, table_parts
-from pyg_seqrec.sequences import Ints
+from pyg_seqrec.sequences import Ints, offsets_of, ranges
 
-Index = Callable[[Floats, int], Ints | None]
+Index = Callable[[Floats, int, int], Ints | None]
 """Lists, for each vector, items that include about all of its best `k` by inner product.
 
-It may decline with `None`.
+The last argument is how many of the listed items may be passed over. It may decline with `None`.
 """
 
 
@@ -61,20 +61,28 @@ def target_top_k(
     tensors = values, keys, log_counts, queries.ptr, vectors, own.items, own.scores, own.ptr
     arrays = (np.ascontiguousarray(tensor.detach().numpy()) for tensor in tensors)
     search = Search._make([*arrays, *barred_of(item_filter, graphs)])
-    if table.index is not None and (best := _listed_top_k(search, table.index, k)) is not None:
-        return best
+    listed = None if table.index is None else _listed_top_k(search, table.index, k)
+    if listed is not None and (listed.items != NO_ITEM).all():
+        return listed
     heaps = empty_heaps(graphs, table_parts(graphs, torch.get_num_threads()), k)
     launch(scan_table, search, table.codes, *heaps)
-    return sorted_heaps(*heaps)
+    exact = sorted_heaps(*heaps)
+    if listed is None:
+        return exact
+    is_short = listed.items[:, -1:] == NO_ITEM
+    return TopK._make(torch.where(is_short, *pair) for pair in zip(exact, listed, strict=True))
 
 
 def _listed_top_k(search: Search, index: Index, k: int) -> TopK | None:
-    """`None` where the index is no use: its lists would be mostly barred, or too short."""
+    """A graph's result depends on no other graph. It is short where the index is of no use."""
     if len(search.allowed) and search.allowed.mean() < 0.9:
         return None
-    passed_over = int((np.diff(search.barred_ptr) + np.diff(search.own_ptr)).max())
-    if (listed := index(search.values, k + passed_over)) is None:
-        return None
-    heaps = empty_heaps(len(search.ptr) - 1, 1, k)
-    launch(rank_listed, search, listed, *heaps)
-    return sorted_heaps(*heaps) if (heaps[1] >= 0).all() else None
+    sizes, heaps = np.diff(search.ptr), empty_heaps(len(search.ptr) - 1, 1, k)
+    passed_over = np.maximum(np.diff(search.barred_ptr) + np.diff(search.own_ptr), 8)
+    extras = 2 ** np.ceil(np.log2(passed_over)).astype(np.int64)  # so that graphs share a search
+    for extra in set(extras.tolist()):
+        graphs = np.flatnonzero(extras == extra)
+        listed = index(search.values[ranges(search.ptr[graphs], sizes[graphs])], k, extra)
+        if listed is not None:
+            launch(rank_listed, search, graphs, listed, offsets_of(sizes[graphs]), *heaps)
+    return sorted_heaps(*heaps)

@@ -49,19 +49,23 @@ def scan_table(threads: int, search: Search, codes: Codes, scores: Floats, items
 
 
 @kernel(parallel=True)
-def rank_listed(threads: int, search: Search, listed: Ints, scores: Floats, items: Ints) -> None:
-    """Fill the heaps `[graphs, 1, k]` from the items `listed [nodes, *]`, where -1 is none."""
+def rank_listed(
+    threads: int, search: Search, graphs: Ints, listed: Ints, ptr: Ints, scores: Floats, items: Ints
+) -> None:
+    """Fill the heaps `[*, 1, k]` of `graphs` from their rows of `listed`, where -1 is no item."""
     for thread in numba.prange(threads):
-        for graph in range(np.int64(thread), len(scores), threads):
-            _rank_listed(search, listed, graph, scores[graph, 0], items[graph, 0])
+        for n in range(np.int64(thread), len(graphs), threads):
+            graph = graphs[n]
+            _rank_listed(
+                search, listed[ptr[n] : ptr[n + 1]], graph, scores[graph, 0], items[graph, 0]
+            )
 
 
 @kernel
 def _rank_listed(search: Search, listed: Ints, graph: int, scores: Floats, items: Ints) -> None:
-    low, high = search.ptr[graph], search.ptr[graph + 1]
-    work = np.empty((2, high - low), np.float32)
+    work = np.empty((2, len(listed)), np.float32)
     _offer_own(search, graph, scores, items)
-    for item in listed[low:high].ravel():
+    for item in listed.ravel():
         if item >= 0 and not _holds(items, 0, len(items), item):
             _consider(search, graph, item, work, scores, items)
 
@@ -112,6 +116,8 @@ def _consider(
     search: Search, graph: int, item: int, work: Floats, scores: Floats, items: Ints
 ) -> None:
     """Offer one item's score to a heap."""
+    if len(search.allowed) and not search.allowed[item]:
+        return
     low, nodes = search.ptr[graph], search.ptr[graph + 1] - search.ptr[graph]
     vector, values, logits = search.table[item], work[0], work[1]
     bound = np.float32(-np.inf)

@@ -92,9 +92,8 @@ class Fitted:
         )
 
     def save(self, folder: Path) -> None:
-        if processes.is_writer():
-            archive.write_archive(folder / archive.MODEL_FILE, self.header(), self.tensors())
-        processes.gathered(None)  # the others go on once the file is there
+        path = folder / archive.MODEL_FILE
+        processes.by_writer(lambda: archive.write_archive(path, self.header(), self.tensors()))
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:

@@ -40,6 +40,7 @@ def prepare(
     split: Split,
     items: ItemTable | None,
     earlier: Fitted | None,
+    announce: bool = True,
 ) -> tuple[Fitted, Sequences]:
     """The model before gradient descent, and the training sequences in its rows."""
     kind, train = MODELS[name], split.train
@@ -54,9 +55,11 @@ def prepare(
     if train.times is not None:  # oldest first, which is how kNN tells what is recent
         sequences = sequences.take(train.times[sequences.offsets[1:] - 1].argsort(kind="stable"))
     profile = sequences.profile()
-    log.info(
-        f"training {name} on {profile.examples:,} examples of {len(catalogue.vocabulary):,} items"
-    )
+    exclude_seen, reason = _excludes_seen(options, profile, earlier)
+    if announce:
+        size = len(catalogue.vocabulary)
+        log.info(f"training {name} on {profile.examples:,} examples of {size:,} items")
+        log.info(f"seen items are {'excluded' if exclude_seen else 'kept'} ({reason})")
 
     start = (
         asdict(earlier.model.settings) if earlier else kind.settings_for(options.preset, profile)
@@ -70,13 +73,14 @@ def prepare(
             log.warning("training moves the items, so the index is dropped: build it again")
     model.observe(sequences)
     model.to(resolve_device(options.device))
-    exclude_seen = _excludes_seen(options, profile, earlier)
     record = {"held_out": split.description, "data": asdict(profile)}
     parts = (exclude_seen, learned, train.options, split.options, record)
     return Fitted(name, options, model, catalogue, *parts), sequences
 
 
-def _excludes_seen(options: TrainOptions, profile: Profile, earlier: Fitted | None) -> bool:
+def _excludes_seen(
+    options: TrainOptions, profile: Profile, earlier: Fitted | None
+) -> tuple[bool, str]:
     if options.exclude_seen is not None:
         exclude, reason = options.exclude_seen, "as asked"
     elif earlier is not None and not earlier.exclude_seen:
@@ -84,8 +88,7 @@ def _excludes_seen(options: TrainOptions, profile: Profile, earlier: Fitted | No
     else:
         exclude = profile.repeat_rate < _RARE_REPEATS
         reason = f"{profile.repeat_rate:.1%} of training examples repeat an item"
-    log.info(f"seen items are {'excluded' if exclude else 'kept'} ({reason})")
-    return exclude
+    return exclude, reason
 
 
 def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
@@ -112,6 +115,7 @@ def train(
     record = dict(fitted.training)
     shared = options.model_dump(exclude={"device"})
     processes.require_same({"model": fitted.name, "data": fitted.learned.fingerprint, **shared})
+    processes.require_same({"items file": attributes_digest(fitted.catalogue)})
     if isinstance(model, NeuralModel):
         recipe = replace(model.recipe(Profile(**record["data"])), **options.recipe_changes())
         trainer = Trainer(
@@ -139,16 +143,20 @@ def train(
     return replace(fitted, training=record | {"seconds": time.monotonic() - start})
 
 
+def attributes_digest(catalogue: Catalogue) -> str:
+    attributes = {key: torch.tensor(value) for key, value in vars(catalogue.attributes).items()}
+    return archive.digest(json.dumps(len(catalogue.vocabulary)), attributes)
+
+
 class _Checkpoints:
     """Saves a run's checkpoints, and refuses to resume from those of another run."""
 
     def __init__(self, path: Path, fitted: Fitted, trainer: Trainer, resume: bool) -> None:
-        self.path, catalogue = path, fitted.catalogue
-        attributes = {key: torch.tensor(value) for key, value in vars(catalogue.attributes).items()}
+        self.path = path
         self.run: dict[str, Any] = {
             "model": fitted.name,
             "data": fitted.learned.fingerprint,
-            "items file": archive.digest(json.dumps(len(catalogue.vocabulary)), attributes),
+            "items file": attributes_digest(fitted.catalogue),
             **asdict(fitted.model.settings),
             **asdict(trainer.recipe),
             **fitted.options.model_dump(include={"preset", "seed"}),

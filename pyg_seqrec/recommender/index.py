@@ -64,8 +64,8 @@ class ItemIndex:
         vars(changed)["_searcher"] = self._searcher
         return changed
 
-    def __call__(self, vectors: Floats, k: int) -> Ints | None:
-        if (count := self.spare * k) > len(self.codes) // 4:
+    def __call__(self, vectors: Floats, k: int, extra: int) -> Ints | None:
+        if (count := self.spare * k + extra) > len(self.codes) // 4:
             return None
         with _building:
             searcher = self._searcher

@@ -66,8 +66,11 @@ def _prefixes(sequences: Sequences) -> Sequences:
     known = sequences.keep_events(sequences.items != UNKNOWN)
     if (events := len(known.items)) < _MIN_SAMPLE:
         raise InputError(f"setting up an index needs {_MIN_SAMPLE} events of known items")
-    last = np.random.default_rng(0).choice(events, min(_SAMPLE, events), replace=False)
-    return known.slices(known.offsets[np.searchsorted(known.offsets, last, "right") - 1], last + 1)
+    # Each history counts the same, so that a few long ones do not set the effort for all.
+    random = np.random.default_rng(0)
+    rows = random.choice(np.flatnonzero(known.lengths), min(_SAMPLE, events))
+    starts = known.offsets[rows]
+    return known.slices(starts, starts + 1 + random.integers(known.lengths[rows]))
 
 
 def _least_effort(

@@ -14,6 +14,7 @@ from pyg_seqrec.recommender.fitted import Fitted
 from pyg_seqrec.sequences import Ints
 from pyg_seqrec.training import Evaluation, Ranker, evaluate_full, evaluate_sampled
 from pyg_seqrec.training.evaluation import draw_negatives
+from pyg_seqrec.training.processes import require_same
 from pyg_seqrec.vocabulary import UNKNOWN, Vocabulary
 
 
@@ -21,6 +22,7 @@ def evaluate_cases(
     fitted: Fitted, ranker: Ranker, cases: Cases, negatives: Any, seed: int
 ) -> Evaluation:
     """`negatives` is `None` for the whole catalogue, a number to draw, or a file of them."""
+    require_same({"model": fitted.model, "exclude_seen": ranker.exclude_seen})
     fitted.learned.refuse_overlap(cases)
     sequences = fitted.catalogue.encode(cases.log)
     dataset = SequenceDataset(sequences, first_label=cases.first_label)

@@ -1,6 +1,5 @@
 """The evaluator, under the full and the sampled protocol."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -60,6 +59,7 @@ def evaluate_full(ranker: Ranker, cases: SequenceDataset) -> Evaluation:
 
 def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) -> Evaluation:
     """Rank each label among its sequence's `negatives [sequences, C]`."""
+    require_same({"negatives": negatives})
     parts, unknown, groups = [], 0, cases.owners
     for rows, histories, labels in _chunks(ranker, cases):
         candidates = np.column_stack([labels, negatives[groups[rows]]])
@@ -106,7 +106,7 @@ def _chunks(ranker: Ranker, cases: SequenceDataset) -> Iterator[tuple[Ints, Sequ
     """Rows, the known events of their histories that `ranker` needs, and their labels."""
     if not len(cases):
         raise InputError("there is nothing to evaluate: no sequence has two events")
-    require_same({"test cases": zlib.crc32(cases.sequences.items[cases.label_events].tobytes())})
+    require_same({"test data": cases.sequences.items, "test part": cases.label_events})
     events, is_known = cases.sequences, cases.sequences.items != UNKNOWN
     known = events.keep_events(is_known)
     starts = known.offsets[cases.owners]

@@ -98,22 +98,32 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
 
     def run(
-        self, progress: bool = False, save: Callable[[Checkpoint], None] | None = None
+        self,
+        progress: bool = False,
+        save: Callable[[Checkpoint], None] | None = None,
+        watch: Callable[[], None] = lambda: None,
     ) -> TrainingReport:
-        """Train to the end, handing `save` a checkpoint now and then."""
+        """Train to the end, handing `save` a checkpoint now and then.
+
+        `watch` is called after each step and each epoch, and may stop the run by raising.
+        """
         report, due = self.report, time.monotonic() + FIRST_CHECKPOINT_SECONDS
-        processes.require_same({"checkpoints": (report.epochs, report.step)})
+        position = {"checkpoints": (report.epochs, report.step), "precision": self.bfloat16}
+        processes.require_same(position | {"starting weights": self.model})
         if not processes.is_writer():
             progress, save = False, None
         with self._training_mode(), TrainingProgress(progress) as bar:
             while report.epochs < self.schedule.epochs:
                 for _ in self._epoch(bar):
+                    watch()
                     if save is not None and (start := time.monotonic()) >= due:
                         save(self.checkpoint())
                         due = start + _WORK_PER_CHECKPOINT * (time.monotonic() - start)
                 report.epochs, report.step = report.epochs + 1, 0
                 if self.schedule.validates_after(report.epochs):
                     self._validate()
+                watch()
+        processes.copy_from_writer(self.model.parameters())
         if not all(parameter.sum().isfinite() for parameter in self.model.parameters()):
             raise DivergedError
         return report

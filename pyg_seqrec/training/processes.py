@@ -1,7 +1,8 @@
 """Training and evaluating with several processes, as `torchrun` starts them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -17,6 +18,8 @@ from pyg_seqrec.sequences import Ints
 
 # A group that the caller uses for other work is not ours to wait on, so joining is explicit.
 _place = ContextVar("place", default=(0, 1))
+_hosts: ContextVar[Any] = ContextVar("hosts")
+"""A group for what the CPUs exchange, which the caller's may not carry."""
 _NO_GRADIENT = -1
 
 
@@ -28,18 +31,22 @@ def all_processes() -> Iterator[None]:
     With one process it does nothing.
     """
     has_group = dist.is_available() and dist.is_initialized()
-    starts = not has_group and "LOCAL_RANK" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
-    if starts:
+    is_launched = "LOCAL_RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+    if not (has_group or is_launched):
+        yield
+        return
+    if not has_group:
         if devices := torch.cuda.device_count():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % devices)
         dist.init_process_group("cpu:gloo,cuda:nccl" if devices else "gloo")
-    token = _place.set((dist.get_rank(), dist.get_world_size()) if starts or has_group else (0, 1))
+    token = _place.set((dist.get_rank(), dist.get_world_size()))
+    hosts = _hosts.set(dist.new_group(backend="gloo"))
     try:
         yield
     finally:
         _place.reset(token)
-        if starts:
-            dist.destroy_process_group()
+        dist.destroy_process_group(_hosts.get() if has_group else None)
+        _hosts.reset(hosts)
 
 
 def place() -> tuple[int, int]:
@@ -55,14 +62,43 @@ def gathered(value: Any) -> list[Any]:
     """Every process's value, by rank. Each waits here for the others."""
     values = [value] * place()[1]
     if len(values) > 1:
-        dist.all_gather_object(values, value)
+        dist.all_gather_object(values, value, _hosts.get())
     return values
 
 
+def by_writer(work: Callable[[], None]) -> None:
+    """The first process does the work. All wait for it, and all get its refusal."""
+    try:
+        if is_writer():
+            work()
+    except InputError as error:
+        gathered(str(error))
+        raise
+    if (refusal := gathered(None)[0]) is not None:
+        raise InputError(refusal)
+
+
 def require_same(facts: dict[str, Any]) -> None:
+    """Refuse facts that differ between the processes. A module is compared by its state."""
+    if place()[1] == 1:
+        return
+    facts = {name: _comparable(value) for name, value in facts.items()}
     others = gathered(facts)
     if differing := [name for name in facts if any(o.get(name) != facts[name] for o in others)]:
         raise InputError(f"the processes differ in their {', '.join(differing)}")
+
+
+def _comparable(value: Any) -> Any:
+    if isinstance(value, torch.nn.Module):
+        return [_comparable(tensor.cpu().numpy()) for tensor in value.state_dict().values()]
+    return zlib.crc32(np.ascontiguousarray(value).data) if isinstance(value, np.ndarray) else value
+
+
+def copy_from_writer(parameters: Iterable[Tensor]) -> None:
+    """An accelerator's sums vary in their last bits, so its replicas drift apart."""
+    if place()[1] > 1:
+        for parameter in parameters:
+            dist.broadcast(parameter.detach(), 0)
 
 
 def divided(work: Callable[[Ints], Sequence[Any]], count: int) -> list[Any]:
@@ -82,7 +118,7 @@ def sum_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
     if (processes := place()[1]) == 1:
         return loss
     own = torch.tensor([_sparse_rows(parameter.grad) for parameter in parameters])
-    dist.all_reduce(own, dist.ReduceOp.MAX)  # on the host, which knows these without waiting
+    dist.all_reduce(own, dist.ReduceOp.MAX, _hosts.get())  # sizes, known without waiting
     dense = []
     for parameter, most in zip(parameters, own.tolist(), strict=True):
         if most > 0:

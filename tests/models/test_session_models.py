@@ -20,7 +20,10 @@ every_preset = pytest.mark.parametrize("preset", ["paper", "tuned"])
 def assert_same_gradients(model, ours, naive):
     torch.testing.assert_close(ours, naive)
     parameters = list(model.parameters())
-    torch.testing.assert_close(*(torch.autograd.grad(x, parameters) for x in (ours, naive)))
+    gradients = (torch.autograd.grad(loss, parameters) for loss in (ours, naive))
+    for found, expected in zip(*gradients, strict=True):
+        scale = expected.abs().max().clamp(min=1)  # short item vectors have large gradients
+        torch.testing.assert_close(found / scale, expected / scale)
 
 
 @every_model
@@ -111,6 +114,15 @@ def test_a_frozen_table_does_not_outlive_its_weights():
     )
     model.load_state_dict(other.state_dict())
     torch.testing.assert_close(model.top_k(batch, 5), other.top_k(batch, 5))
+
+
+def test_a_frozen_table_does_not_share_the_weights():
+    model, batch = TAGNN(NUM_ITEMS, 8, "paper").freeze(), batch_of([[0]])
+    before = model.top_k(batch, 5)
+    model.embedding.weight.data[1:].neg_()
+    torch.testing.assert_close(model.top_k(batch, 5), before)
+    expected = model.score(batch, CATALOGUE).topk(5).values
+    torch.testing.assert_close(model.freeze().top_k(batch, 5).scores, expected)
 
 
 def test_tagnn_explains_by_its_target_attention():

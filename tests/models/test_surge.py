@@ -70,7 +70,7 @@ def test_the_training_kernel_matches_the_plain_form(clusters, longest, monkeypat
     sessions = [torch.randint(NUM_ITEMS, (size,)).tolist() for size in (longest, 1, 16, 3)]
     items = torch.randperm(20).view(4, 5)
     monkeypatch.setattr(surge, "_with_negatives", lambda *_: items)
-    monkeypatch.delattr(type(model.network.pooling), "assign")
+    monkeypatch.setattr(model.network.pooling, "assign", None)
     loss = model.loss(batch_of(sessions, items[:, 0].tolist()))
     gradients = torch.autograd.grad(loss, list(model.parameters()))
     expected = plain_surge.loss(model.double(), sessions, items)
@@ -178,7 +178,7 @@ def test_top_k_reranks_the_heads_shortlist_after_exclusions(k):
 
     exclude, allowed = torch.stack([torch.arange(len(head)), head.argmax(1)]), CATALOGUE % 4 > 0
     head[exclude[0], exclude[1]] = head[:, ~allowed] = -torch.inf
-    shortlist = head.topk(max(k, 8)).indices
+    shortlist = head.topk(max(2 * k, 8)).indices
     expected = shortlist.gather(1, total.gather(1, shortlist).topk(k).indices)
     assert torch.equal(model.top_k(batch, k, exclude, allowed).items, expected)
 

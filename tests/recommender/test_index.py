@@ -93,3 +93,14 @@ def test_what_cannot_be_indexed(tagnn, clicks):
     ]:
         with pytest.raises(InputError, match=message):
             recommender.build_index(histories, recall)
+
+
+def test_a_list_does_not_depend_on_the_batch_or_on_freezing_again(folder):
+    recommender = Recommender.load(folder)
+    heavy = [item for session in CLICKS[:400] for item in session]
+    exact = recommender.recommend(heavy, 20, exclude_seen=True)
+    recommender.build_index([*CLICKS[:300], heavy], 0.7)
+    together = recommender.recommend_many([heavy, *HISTORIES[:60]], 20, exclude_seen=True)
+    recommender.model.freeze()
+    alone = [recommender.recommend(each, 20, exclude_seen=True) for each in HISTORIES[:60]]
+    assert recall(map(dict, together), map(dict, [exact, *alone])) > 0.995  # but for rounding

@@ -20,8 +20,9 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA d
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
 @pytest.mark.parametrize("kind", [SRGNN, TAGNN])
-def test_a_session_models_loss_and_gradients_read_nothing_back(kind, preset):
-    model = kind(3000, 8, preset).to("meta")
+@pytest.mark.parametrize("attributes", [None, Sequences.from_lists([[0, 1], []] * 1500)])
+def test_a_session_models_loss_and_gradients_read_nothing_back(kind, preset, attributes):
+    model = kind(3000, 8, preset, attributes=attributes).to("meta")
     batch = next(iter(SequenceLoader(SequenceDataset(SESSIONS), 32))).to("meta")
     with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
         model.loss(batch)  # its checks do
@@ -42,7 +43,9 @@ def test_batches_built_by_torch_in_one_pass_are_the_usual_ones(shard):
 def test_the_forms_that_keep_duplicates_make_the_cpus_update(kind, monkeypatch):
     def updated():
         torch.manual_seed(0)
-        model = kind(300, 8, samples=100).double()
+        model = kind(
+            300, 8, samples=100, attributes=Sequences.from_lists([[0, 1], [2]] * 150)
+        ).double()
         model.observe(SESSIONS)
         model.embedding.sparse, adam = True, RowAdam(model, 0.0)
         for batch in islice(SequenceLoader(SequenceDataset(SESSIONS), 32), 3):

@@ -1,6 +1,7 @@
 """Two CPU processes under `torchrun`, against one. Run as a script, this is their program."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from pyg_seqrec.datasets.generated import generated_sessions
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN
 from pyg_seqrec.models.base import Recipe
 from pyg_seqrec.sequences import Sequences
-from pyg_seqrec.training import Trainer, processes
+from pyg_seqrec.training import Trainer
 
 # 65 examples: the last step has one, which leaves a process without any.
 SESSIONS = Sequences.from_lists(np.random.default_rng(0).zipf(1.3, (13, 6)).clip(max=199).tolist())
@@ -23,7 +24,7 @@ RUNS = {
     "tagnn, sparse": (TAGNN, {"samples": 32}, True),
     "srgnn, paper": (SRGNN, {"preset": "paper"}, False),
     "surge, sparse": (SURGE, {"samples": 32}, True),
-    "surge, paper": (SURGE, {"preset": "paper"}, False),
+    "surge, paper": (SURGE, {"preset": "paper", "dropout": 0.2}, False),
 }
 
 
@@ -59,8 +60,10 @@ def test_two_processes_make_the_same_updates_as_one(results, name):
     torch.testing.assert_close(results[0][name], trained(name), rtol=0, atol=1e-7)
 
 
-def test_processes_with_different_data_are_refused(results):
-    assert {result["refusal"] for result in results} == {"the processes differ in their data"}
+def test_all_processes_get_each_refusal(results):
+    assert results[0]["refusals"] == results[1]["refusals"]
+    causes = ["their data", "their starting weights", "their model", "cannot make the folder"]
+    assert all(cause in text for cause, text in zip(causes, results[1]["refusals"], strict=True))
 
 
 def test_the_commands_give_one_model_and_one_answer(tmp_path):
@@ -74,11 +77,21 @@ def test_the_commands_give_one_model_and_one_answer(tmp_path):
     assert shared == pytest.approx(Recommender.load(model).evaluate(data).to_dict())
 
 
+def refusal(work):
+    with pytest.raises(InputError) as error:
+        work()
+    return str(error.value)
+
+
 if __name__ == "__main__":
+    rank, clicks = int(os.environ["RANK"]), generated_sessions(30, 3)
+    own = Recommender("srgnn", epochs=1, seed=rank).fit(clicks, hold_out=True)
     with all_processes():
-        rank, found = processes.place()[0], {name: trained(name) for name in RUNS}
-        try:
-            Recommender("popular").fit([[1, 2, rank]])
-        except InputError as error:
-            found["refusal"] = str(error)
-        torch.save(found, Path(sys.argv[1]) / f"{rank}.pt")
+        found = {name: trained(name) for name in RUNS}
+        found["refusals"] = [
+            refusal(lambda: Recommender("popular").fit([[1, 2, rank]])),
+            refusal(lambda: Recommender("srgnn").fit(clicks, start_from=own)),
+            refusal(lambda: own.evaluate(clicks)),
+            refusal(lambda: own.save(Path(__file__) / "model")),
+        ]
+    torch.save(found, Path(sys.argv[1]) / f"{rank}.pt")

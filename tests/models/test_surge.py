@@ -178,7 +178,7 @@ def test_top_k_reranks_the_heads_shortlist_after_exclusions(k):
 
     exclude, allowed = torch.stack([torch.arange(len(head)), head.argmax(1)]), CATALOGUE % 4 > 0
     head[exclude[0], exclude[1]] = head[:, ~allowed] = -torch.inf
-    shortlist = head.topk(max(2 * k, 8)).indices
+    shortlist = head.topk(min(max(2 * k, 8), 21)).indices  # 21 items are left
     expected = shortlist.gather(1, total.gather(1, shortlist).topk(k).indices)
     assert torch.equal(model.top_k(batch, k, exclude, allowed).items, expected)
 

@@ -71,6 +71,8 @@ def main(
 
     epochs = run_peer("rectools_sasrec", environments, work, again=not keep_sasrec)
     best = max(epochs, key=lambda epoch: epoch["hr@20"])
+    # Its fastest epoch stands for each, so that a busy moment cannot count against it.
+    their_time = (epochs.index(best) + 1) * np.diff([0, *(e["seconds"] for e in epochs)]).min()
     taken, reached, ours = time_to_reach(best["hr@20"], split)
     rate = len(split["labels"]) / seconds(lambda: ours.recommend_batch(split["histories"], 20), 3)
     their_rate = max(epoch["histories/s"] for epoch in epochs)
@@ -80,7 +82,7 @@ def main(
 
     hit_rates = f"{best['hr@20']:.2%} in epoch {epochs.index(best) + 1}; ours {reached:.2%}"
     rows = [
-        (f"seconds to SASRec's best HR@20 ({hit_rates})", best["seconds"], taken, -1),
+        (f"seconds to SASRec's best HR@20 ({hit_rates})", their_time, taken, -1),
         ("top-20, histories a second: SASRec, TAGNN", their_rate, rate, 1),
         ("SR-GNN `paper`, examples a second: RecBole", theirs, training, 1),
     ]

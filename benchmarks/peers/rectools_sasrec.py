@@ -1,6 +1,6 @@
 """RecTools' SASRec, for `benchmarks.against_peers`. It runs in the peer's own environment.
 
-It gets what helps our models most: cosine logits with our scale, our width and dropout,
+It gets what helps our models most: cosine logits with our scale, our width, dropout and batch,
 and a sampled softmax. Its cost is in proportion to its window, so that is 10 events, which holds
 nine in ten Diginetica sessions whole. It trains until validation has not improved for two epochs.
 """
@@ -40,7 +40,8 @@ def main(given, answer):
         session_max_len=10,
         loss="sampled_softmax",
         n_negatives=64,
-        lr=3e-3,
+        lr=8e-3,
+        batch_size=512,
         item_net_block_types=(IdEmbeddingsItemNet,),
         similarity_module_kwargs={"distance": "cosine"},
         lightning_module_kwargs={"logits_t": 1 / 13},
@@ -50,7 +51,7 @@ def main(given, answer):
         start = time.perf_counter()
         model.fit_partial(train, 1, 1)
         middle = time.perf_counter()
-        lists = model.recommend(labels.index, histories, k=20, filter_viewed=False)
+        lists = model.recommend(labels.index, histories, 20, False, on_unsupported_targets="ignore")
         rate = len(labels) / (time.perf_counter() - middle)
         trained += middle - start
         hits = (lists[Columns.Item] == lists[Columns.User].map(labels)).sum()

@@ -43,10 +43,10 @@ def run_names(seeds):
 def run(name, folder, work):
     data, model, variant, seed = name.split("/")
     path = Path(resolve(data)) if folder is None else folder / data / SOURCES[data].log
-    checkpoint = work / f"{name.replace('/', '-')}.safetensors"
+    checkpoint = work / name.replace("/", "-") / "checkpoint.safetensors"
     is_resumed = checkpoint.exists()
     recommender = Recommender(model, seed=int(seed), **VARIANTS[variant])
-    recommender.fit(path, hold_out=True, checkpoint=checkpoint, resume=True)
+    recommender.fit(path, hold_out=True, checkpoint=checkpoint, resume=True).save(checkpoint.parent)
     training = recommender.describe()["training"]
     result = {"full": recommender.evaluate(path).figures, "epochs": training.get("epochs")}
     if data in HISTORIES:
@@ -118,7 +118,7 @@ def main(
     Args:
         data: A folder with a folder for each data set. By default they are downloaded.
         timed: Turn this off if the machine is doing other work.
-        work: Where checkpoints are kept.
+        work: Where checkpoints and models are kept.
     """
     for name in run_names(seeds):
         is_wanted = any(fnmatch(name, pattern) for pattern in patterns or ["*"])

@@ -42,7 +42,7 @@ def timings(name, items, folder):
     ]
 
 
-def main(sizes: tuple[int, ...] = (2000, 100_000)):
+def main(sizes: tuple[int, ...] = (2000, 50_000)):
     rows = []
     for name in ("tagnn", "srgnn", "surge", "knn"):
         for items in sizes:

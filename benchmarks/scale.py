@@ -1,11 +1,11 @@
 """How default TAGNN grows with items, history length and events, on generated logs.
 
 python -m benchmarks.scale growth
-python -m benchmarks.scale million
+python -m benchmarks.scale epochs FOLDER
+python -m benchmarks.scale index FOLDER [DATA]
 """
 
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -17,10 +17,13 @@ from benchmarks.measure import isolated, report, seconds
 from benchmarks.training import examples_per_second
 from pyg_seqrec import Recommender
 from pyg_seqrec.data import SequenceDataset
+from pyg_seqrec.datasets.files import resolve
 from pyg_seqrec.models import TAGNN
 from pyg_seqrec.training import Ranker
 
 USUAL = {"items": 40_000, "events": 1_000_000, "mean_length": 5}
+MILLION = 1_000_000, 3_000_000
+"""Items and events."""
 app = cyclopts.App()
 
 
@@ -67,26 +70,32 @@ def calls(model, histories):
 
 
 @app.command
-def million(folder: Path | None = None):
-    """An epoch on 40,000 and on 1,000,000 items, then `recommend` without and with an index."""
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, rows = folder or Path(temporary), []
-        for items, events in [(40_000, 600_000), (1_000_000, 3_000_000)]:
-            rate, peak = isolated(epoch, items, events, folder)
-            rows.append([f"{value:,.0f}" for value in (items, events, rate, peak)])
-        report("One epoch", ["items", "events", "examples/s", "peak MB"], rows)
-        model = Recommender.load(folder)
+def epochs(folder: Path):
+    """An epoch on 40,000 and on 1,000,000 items. The larger model is left in `folder`."""
+    rows = []
+    for items, events in [(40_000, 600_000), MILLION]:
+        rate, peak = isolated(epoch, items, events, folder)
+        rows.append([f"{value:,.0f}" for value in (items, events, rate, peak)])
+    report("One epoch", ["items", "events", "examples/s", "peak MB"], rows)
 
-    setup, fresh = (generated_sequences(items, events, seed) for seed in (1, 2))
-    histories = prefixes(fresh, 1000).to_lists()
+
+@app.command
+def index(folder: Path, data: str | None = None):
+    """`recommend` without and with an index, on `data`'s latest sequences or on generated ones."""
+    model = Recommender.load(folder)
+    if data is None:
+        setup = generated_sequences(*MILLION, seed=1).take(np.arange(5000)).to_lists()
+        histories = prefixes(generated_sequences(*MILLION, seed=2), 1000).to_lists()
+    else:
+        latest = model.read(resolve(data)).to_lists()[-6000:]
+        setup, histories = latest[:-1000], latest[-1000:]
     exact_time, exact = calls(model, histories)
     start = time.perf_counter()
-    built = model.build_index(as_log(setup.take(np.arange(5000))))
-    print(f"index: {built}, built in {time.perf_counter() - start:.0f} s")
+    print(f"index: {model.build_index(setup)}, built in {time.perf_counter() - start:.0f} s")
     index_time, found = calls(model, histories)
     recall = statistics.mean(len(a & b) / 20 for a, b in zip(exact, found, strict=True))
     rows = [("exact", f"{exact_time:.1f}", 1), ("index", f"{index_time:.1f}", f"{recall:.4f}")]
-    report("One recommend on 1,000,000 items", ["ranking", "median ms", "recall@20"], rows)
+    report("One recommend", ["ranking", "median ms", "recall@20"], rows)
 
 
 if __name__ == "__main__":

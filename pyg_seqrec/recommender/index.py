@@ -23,6 +23,7 @@ from pyg_seqrec.sequences import Ints
 MIN_ITEMS = 1000
 _BITS = 4  # for each pair of channels, which FAISS can scan in registers
 _POINTS_PER_CLUSTER = 64
+_CODES_FOR_THREADS = 1 << 20  # FAISS's threads wait milliseconds for cores that torch's spin on
 _CHUNK = 1 << 16
 _building = threading.Lock()
 
@@ -71,8 +72,14 @@ class ItemIndex:
             searcher = self._searcher
         if searcher is None:
             return None
-        effort = import_module("faiss").SearchParametersIVF(nprobe=self.probes)
-        return searcher.search(_even(vectors), count, params=effort)[1]
+        faiss = import_module("faiss")
+        threads, effort = faiss.omp_get_max_threads(), faiss.SearchParametersIVF(nprobe=self.probes)
+        codes_read = len(vectors) * len(self.codes) * self.probes / len(self.centres)
+        faiss.omp_set_num_threads(1 if codes_read < _CODES_FOR_THREADS else threads)
+        try:
+            return searcher.search(_even(vectors), count, params=effort)[1]
+        finally:
+            faiss.omp_set_num_threads(threads)
 
     def to_tensors(self) -> Tensors:
         fields = self.centres, self.codebook, self.codes, np.array([self.probes, self.spare])

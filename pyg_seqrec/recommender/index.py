@@ -23,7 +23,7 @@ from pyg_seqrec.sequences import Ints
 MIN_ITEMS = 1000
 _BITS = 4  # for each pair of channels, which FAISS can scan in registers
 _POINTS_PER_CLUSTER = 64
-_CODES_FOR_THREADS = 1 << 20  # FAISS's threads wait milliseconds for cores that torch's spin on
+_CODES_FOR_THREADS = 1 << 20  # waking FAISS's threads beside torch's can take milliseconds
 _CHUNK = 1 << 16
 _building = threading.Lock()
 

@@ -30,10 +30,8 @@ def with_index(fitted: Fitted, sequences: Sequences, recall: float) -> Fitted:
         raise InputError("an index serves the CPU: load the model with device='cpu'")
     histories = _prefixes(sequences)
     halves = [histories.take(rows) for rows in np.array_split(np.arange(len(histories)), 2)]
-    index, ranker = (
-        ItemIndex.of(model.item_table().detach().numpy()),
-        Ranker(model, fitted.exclude_seen),
-    )
+    index = ItemIndex.of(model.item_table().detach().numpy())
+    ranker = Ranker(model, fitted.exclude_seen)
 
     def rank(part: Sequences, using: ItemIndex | None) -> tuple[Ints, float]:
         model.use_index(using)
@@ -70,7 +68,9 @@ def _prefixes(sequences: Sequences) -> Sequences:
     random = np.random.default_rng(0)
     rows = random.choice(np.flatnonzero(known.lengths), min(_SAMPLE, events))
     starts = known.offsets[rows]
-    return known.slices(starts, starts + 1 + random.integers(known.lengths[rows]))
+    ends = starts + 1 + random.integers(known.lengths[rows])
+    distinct = np.sort(np.unique(ends, return_index=True)[1])  # none may be in both halves
+    return known.slices(starts[distinct], ends[distinct])
 
 
 def _least_effort(

@@ -104,9 +104,8 @@ def copy_from_writer(parameters: Iterable[Tensor]) -> None:
 def divided(work: Callable[[Ints], Sequence[Any]], count: int) -> list[Any]:
     """The arrays of `work(arange(count))`, of which each process computes some rows."""
     rank, processes = place()
-    parts = gathered(
-        tuple(work(np.arange(count * rank // processes, count * (rank + 1) // processes)))
-    )
+    rows = np.arange(count * rank // processes, count * (rank + 1) // processes)
+    parts = gathered(tuple(work(rows)))
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
@@ -128,9 +127,8 @@ def sum_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
     grads = (torch.zeros_like(each) if each.grad is None else each.grad for each in dense)
     flat = torch.cat([loss.view(1), *(grad.flatten() for grad in grads)])
     dist.all_reduce(flat)
-    for parameter, grad in zip(
-        dense, flat[1:].split([each.numel() for each in dense]), strict=True
-    ):
+    sums = flat[1:].split([each.numel() for each in dense])
+    for parameter, grad in zip(dense, sums, strict=True):
         parameter.grad = grad.view_as(parameter)
     return flat[0].clone()
 

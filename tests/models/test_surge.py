@@ -98,8 +98,9 @@ def test_negatives_cover_all_items_but_the_label():
 
 @pytest.mark.parametrize("preset", SURGE.PRESETS)
 @pytest.mark.parametrize("autocast", [False, True])
-def test_every_parameter_gets_a_gradient(preset, autocast):
-    model = SURGE(NUM_ITEMS, 8, preset, heads=2, rerank_share=1.0)
+@pytest.mark.parametrize("heads", [1, 2])
+def test_every_parameter_gets_a_gradient(preset, autocast, heads):
+    model = SURGE(NUM_ITEMS, 8, preset, heads=heads, rerank_share=1.0)
     model.observe(Sequences.from_lists(SESSIONS))
     with torch.autocast("cpu", enabled=autocast):
         loss = model.loss(batch_of(SESSIONS, LABELS))

@@ -12,7 +12,7 @@ from pyg_seqrec.datasets.generated import generated_sessions
 
 pytest.importorskip("faiss")
 CLICKS, OTHERS = (generated_sessions(2500, per_kind=200, seed=seed) for seed in (0, 1))
-HISTORIES = [session[: n + 1] for session in OTHERS[:150] for n in range(len(session))]
+HISTORIES = [session[: 1 + n % len(session)] for n, session in enumerate(OTHERS[:800])]
 
 
 @pytest.fixture(scope="module", params=["tagnn", "srgnn", "surge"])

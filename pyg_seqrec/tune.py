@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 
 from pyg_seqrec.data import SequenceDataset
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.logs import ItemTable, Learned, Split, read_items, read_log, split_log
+from pyg_seqrec.logs import ItemTable, Split, read_items, read_log, split_log
 from pyg_seqrec.logs.split import validation_split
 from pyg_seqrec.models import NeuralModel
 from pyg_seqrec.recommender import Recommender, fitting
@@ -115,10 +115,8 @@ class _Search:
 
     def identity(self) -> dict[str, Any]:
         return {
-            "model": self.given.name,
-            "data": Learned.of(self.split).fingerprint,
+            **fitting.inputs_of(self.start),
             "validation part": self.split.description,
-            "items file": fitting.attributes_digest(self.start.catalogue),
             "options": self.given.options.model_dump(mode="json", exclude={"device"}),
             "defaults": self.defaults,
         }

@@ -41,6 +41,12 @@ def given(*options: BaseModel | None) -> dict[str, Any]:
     return {name: value for group in groups for name, value in group.items()}
 
 
+def locate(data: str) -> str:
+    from pyg_seqrec.datasets.files import resolve
+
+    return resolve(data)
+
+
 def extra(name: str) -> ModuleType:
     """The module of an optional extra."""
     try:

@@ -15,12 +15,6 @@ from pyg_seqrec.errors import InputError
 log = logging.getLogger("pyg_seqrec")
 
 
-def _locate(data: str) -> str:
-    from pyg_seqrec.datasets.files import resolve
-
-    return resolve(data)
-
-
 def _read_items(
     path: str | None, column: str | None, encoding: str | None, reading: flags.Reading
 ) -> Any:
@@ -60,7 +54,7 @@ def inspect(
     """Show the sizes, lengths, repeat rate and time span of data, and how train would split it."""
     from pyg_seqrec.logs import read_log, split_log, summarize, whole_log
 
-    events = read_log(_locate(data), reading)
+    events = read_log(flags.locate(data), reading)
     try:
         split = split_log(events, splitting)
     except InputError as error:
@@ -112,7 +106,7 @@ def train(
     recommender = Recommender(**options)
     with training_into(out, resume, overwrite) as checkpoint:
         recommender.fit(
-            _locate(data),
+            flags.locate(data),
             items=_read_items(items, items_column, items_encoding, reading),
             hold_out=not everything,
             start_from=earlier,
@@ -151,7 +145,7 @@ def evaluate(
     from pyg_seqrec.recommender import Recommender
 
     result = Recommender.load(folder, device).evaluate(
-        _locate(data),
+        flags.locate(data),
         negatives=int(negatives) if negatives and negatives.isdecimal() else negatives,
         seed=seed,
         everything=everything,
@@ -190,7 +184,7 @@ def compare(
     recommenders = comparison.with_baselines(models, flags.given(training))
     options = flags.given(reading, splitting)
     table = _read_items(items, items_column, items_encoding, reading)
-    contenders = comparison.compare(_locate(data), recommenders, table, **options)
+    contenders = comparison.compare(flags.locate(data), recommenders, table, **options)
     if as_json:
         output.print_json([asdict(each) for each in contenders])
     else:
@@ -228,7 +222,7 @@ def tune(
     if out.exists() and not study.exists():
         raise InputError(f"{out} exists, and no study wrote it: choose another --out")
     result = flags.extra("tune").tune(
-        _locate(data),
+        flags.locate(data),
         Recommender(model, **flags.given(training)),
         minutes=minutes,
         trials=trials,

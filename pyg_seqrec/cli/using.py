@@ -125,7 +125,6 @@ def index(
     """
     if remove == (data is not None):
         raise InputError("give either data with typical histories, or --remove")
-    from pyg_seqrec.datasets.files import resolve
     from pyg_seqrec.recommender import Recommender
 
     recommender = Recommender.load(folder)
@@ -133,7 +132,7 @@ def index(
         recommender.drop_index()
         facts: dict[str, Any] = {"ranking": "exact"}
     else:
-        histories = recommender.read(resolve(data), **flags.given(reading))
+        histories = recommender.read(flags.locate(data), **flags.given(reading))
         facts = recommender.build_index(histories, recall)
     recommender.save(folder)
     output.print_facts(facts, as_json)

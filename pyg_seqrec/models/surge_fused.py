@@ -25,7 +25,7 @@ _MAX_DEGREE = 170
 def can_fuse(settings: SurgeSettings, histories: Histories, num_candidates: int) -> bool:
     """The kernel has its own layout and no backward pass, and needs candidates for its lanes."""
     rows = scratch_rows(settings.hidden_channels, settings.heads, settings.clusters)
-    events = int(histories.sizes.max())
+    events = int(histories.events.sizes.max())
     # It visits each edge for whole groups of lanes, which a dense product beats at high degrees.
     lanes = -(-num_candidates // WIDTH) * WIDTH
     is_sparse = best_layout(events, settings.epsilon, num_candidates) != "dense"

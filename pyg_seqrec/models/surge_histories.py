@@ -19,8 +19,6 @@ Lookup = Callable[[Tensor], Tensor]
 class Histories(NamedTuple):
     batch: Batch
     events: Events
-    sizes: Tensor
-    """`[B]`: the number of events."""
     table: Tensor
     """`[rows, d]`: an item has one row, however often the batch holds it."""
     items: Tensor | None
@@ -30,7 +28,7 @@ class Histories(NamedTuple):
 
     def padded(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """The `chosen` histories' vectors `[B, n, d]`, zero after their end, and their mask."""
-        sizes, last = self.sizes[chosen].unsqueeze(1), self.events.last[chosen].unsqueeze(1)
+        sizes, last = self.events.sizes[chosen].unsqueeze(1), self.events.last[chosen].unsqueeze(1)
         places = torch.arange(int(sizes.max()), device=sizes.device)
         rows, mask = self.rows[last.minimum(last + 1 - sizes + places)], places < sizes
         x = F.embedding(rows, self.table)
@@ -51,4 +49,4 @@ def embed(
         table = embedding(items)
         row, vectors = places[: len(batch.x)], table.index_select(0, places[len(batch.x) :])
     events = batch_events(batch)
-    return Histories(batch, events, events.sizes, table, items, row[events.node]), vectors
+    return Histories(batch, events, table, items, row[events.node]), vectors

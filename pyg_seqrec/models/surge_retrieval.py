@@ -53,8 +53,8 @@ class RetrievalHead(torch.nn.Module):
             shift = F.embedding(histories.items, self.shift, sparse=sparse)
             table = table.add(shift, alpha=_RATE * settings.event_shift)
 
-        age = torch.arange(int(histories.sizes.max()), device=table.device)
-        used = age < histories.sizes.unsqueeze(1)
+        age = torch.arange(int(histories.events.sizes.max()), device=table.device)
+        used = age < histories.events.sizes.unsqueeze(1)
         shard = shard_of(histories.batch)
         if self.training and settings.event_dropout:
             kept = shard.rand(_AGES, device=age.device) >= settings.event_dropout

@@ -47,7 +47,9 @@ def _tiles(
     network: InterestNetwork, histories: Histories, chosen: Tensor, count: int, fuse: bool
 ) -> Iterator[tuple[Encoded, tuple[Tensor, slice]]]:
     """Each group of histories is encoded once, for all its tiles of `count` candidates."""
-    for group, step in _groups(network.settings, histories.sizes[chosen].tolist(), count, fuse):
+    for group, step in _groups(
+        network.settings, histories.events.sizes[chosen].tolist(), count, fuse
+    ):
         rows = chosen.new_tensor(group)
         encoded = network.encode(*histories.padded(chosen[rows]), count)
         for start in range(0, count, step):

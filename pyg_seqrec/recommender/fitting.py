@@ -113,9 +113,7 @@ def train(
     """Run gradient descent, if the model needs it, keeping a checkpoint if given its path."""
     model, options, start = fitted.model, fitted.options, time.monotonic()
     record = dict(fitted.training)
-    shared = options.model_dump(exclude={"device"})
-    processes.require_same({"model": fitted.name, "data": fitted.learned.fingerprint, **shared})
-    processes.require_same({"items file": attributes_digest(fitted.catalogue)})
+    processes.require_same(options.model_dump(exclude={"device"}) | inputs_of(fitted))
     if isinstance(model, NeuralModel):
         recipe = replace(model.recipe(Profile(**record["data"])), **options.recipe_changes())
         trainer = Trainer(
@@ -143,9 +141,15 @@ def train(
     return replace(fitted, training=record | {"seconds": time.monotonic() - start})
 
 
-def attributes_digest(catalogue: Catalogue) -> str:
+def inputs_of(fitted: Fitted) -> dict[str, Any]:
+    """What a checkpoint, a study or another process must share with this run, options apart."""
+    catalogue = fitted.catalogue
     attributes = {key: torch.tensor(value) for key, value in vars(catalogue.attributes).items()}
-    return archive.digest(json.dumps(len(catalogue.vocabulary)), attributes)
+    return {
+        "model": fitted.name,
+        "data": fitted.learned.fingerprint,
+        "items file": archive.digest(json.dumps(len(catalogue.vocabulary)), attributes),
+    }
 
 
 class _Checkpoints:
@@ -154,9 +158,7 @@ class _Checkpoints:
     def __init__(self, path: Path, fitted: Fitted, trainer: Trainer, resume: bool) -> None:
         self.path = path
         self.run: dict[str, Any] = {
-            "model": fitted.name,
-            "data": fitted.learned.fingerprint,
-            "items file": attributes_digest(fitted.catalogue),
+            **inputs_of(fitted),
             **asdict(fitted.model.settings),
             **asdict(trainer.recipe),
             **fitted.options.model_dump(include={"preset", "seed"}),

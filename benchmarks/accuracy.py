@@ -40,15 +40,16 @@ def run_names(seeds):
                     yield from (f"{data}/{model}/{seed}" for data in sets)
 
 
-def run(name, folder, work):
+def run(name, folder, work, device):
     data, model, variant, seed = name.split("/")
     path = Path(resolve(data)) if folder is None else folder / data / SOURCES[data].log
     checkpoint = work / name.replace("/", "-") / "checkpoint.safetensors"
     is_resumed = checkpoint.exists()
-    recommender = Recommender(model, seed=int(seed), **VARIANTS[variant])
+    recommender = Recommender(model, seed=int(seed), device=device, **VARIANTS[variant])
     recommender.fit(path, hold_out=True, checkpoint=checkpoint, resume=True).save(checkpoint.parent)
     training = recommender.describe()["training"]
     result = {"full": recommender.evaluate(path).figures, "epochs": training.get("epochs")}
+    result |= {"device": device, "validation": training.get("validation")}
     if data in HISTORIES:
         negatives = path.with_name("LastFM_sample.txt") if data == "lastfm" else 99
         result["sampled"] = recommender.evaluate(path, negatives=negatives).figures
@@ -111,6 +112,7 @@ def main(
     data: Path | None = None,
     seeds: int = 1,
     timed: bool = True,
+    device: str = "cpu",
     work: Path = Path("results/accuracy"),
 ):
     """Run what is missing, and write the tables.
@@ -123,7 +125,9 @@ def main(
     for name in run_names(seeds):
         is_wanted = any(fnmatch(name, pattern) for pattern in patterns or ["*"])
         if is_wanted and name not in json.loads(RESULTS.read_text()):
-            print(name, result := run(name, data, work) | ({} if timed else {"seconds": None}))
+            print(
+                name, result := run(name, data, work, device) | ({} if timed else {"seconds": None})
+            )
             results = json.loads(RESULTS.read_text()) | {name: result}
             lines = (f"{json.dumps(key)}: {json.dumps(results[key])}" for key in sorted(results))
             with atomic_write(RESULTS) as file:

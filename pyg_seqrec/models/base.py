@@ -14,7 +14,7 @@ from torch_geometric.nn.inits import reset
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
-from pyg_seqrec.ops.batches import is_trusted
+from pyg_seqrec.ops.batches import is_trusted, shard_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.target_top_k import Index, SearchTable
 from pyg_seqrec.sequences import Profile, Sequences
@@ -164,6 +164,8 @@ class NextItemModel(torch.nn.Module, ABC):
 class NeuralModel(NextItemModel):
     """A model that the training loop fits by gradient descent."""
 
+    CAN_REPLAY: ClassVar[bool] = False
+    """Whether the loss reads nothing back and ignores padding, as a CUDA graph needs."""
     embedding: ItemEmbedding
     _frozen_table: Tensor | None
     _searched: SearchTable | None = None
@@ -176,7 +178,7 @@ class NeuralModel(NextItemModel):
     def loss(self, batch: Batch) -> Tensor:
         """The preset's objective for the labels `batch.y`, regularisers included."""
         self.check(batch)
-        if batch.y is None or batch.y.shape != (batch.num_graphs,):
+        if batch.y is None or batch.y.shape != (shard_of(batch).size,):
             raise InputError("training needs one label `y` for each graph")
         if not is_trusted(batch):
             self.check_ids(batch.y)

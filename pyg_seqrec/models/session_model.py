@@ -73,6 +73,7 @@ class SessionModel(NeuralModel):
             samples=1024,
         ),
     }
+    CAN_REPLAY = True
     settings: SessionSettings
 
     def __init__(

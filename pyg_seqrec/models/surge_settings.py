@@ -58,7 +58,8 @@ class SurgeSettings(Settings):
 
     layout: Literal["auto", "edges", "csr", "torch_sparse", "dense"] = "auto"
     tile_megabytes: float = 2.0
-    """The largest tensor over events and candidates in a tile. Training and kernels take four."""
+    """The largest tensor over events and candidates in a tile. Training and kernels take four
+    times this, and an accelerator 64 times what the CPU does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,6 +14,7 @@ from pyg_seqrec.models.surge_settings import SurgeSettings
 _PADDING_PER_TILE = 4000
 _CANDIDATES_PER_ENCODING = 3
 _TILES_AT_ONCE = 4
+_DEVICE_SCALE = 64  # an accelerator gains from few launches, not from its cache
 
 
 def tiled_logits(
@@ -47,9 +48,8 @@ def _tiles(
     network: InterestNetwork, histories: Histories, chosen: Tensor, count: int, fuse: bool
 ) -> Iterator[tuple[Encoded, tuple[Tensor, slice]]]:
     """Each group of histories is encoded once, for all its tiles of `count` candidates."""
-    for group, step in _groups(
-        network.settings, histories.events.sizes[chosen].tolist(), count, fuse
-    ):
+    sizes, scale = histories.events.sizes[chosen].tolist(), 1 if chosen.is_cpu else _DEVICE_SCALE
+    for group, step in _groups(network.settings, sizes, count, fuse, scale):
         rows = chosen.new_tensor(group)
         encoded = network.encode(*histories.padded(chosen[rows]), count)
         for start in range(0, count, step):
@@ -57,10 +57,10 @@ def _tiles(
 
 
 def _groups(
-    settings: SurgeSettings, sizes: list[int], count: int, fuse: bool
+    settings: SurgeSettings, sizes: list[int], count: int, fuse: bool, scale: int
 ) -> Iterator[tuple[list[int], int]]:
     """Histories of like length, and how many candidates to take at a time."""
-    budget, channels = int(settings.tile_megabytes * 2**18), settings.hidden_channels
+    budget, channels = int(scale * settings.tile_megabytes * 2**18), settings.hidden_channels
     # Autograd keeps every tile and the kernel has its own, so there small ones gain little.
     if fuse or torch.is_grad_enabled():
         budget *= _TILES_AT_ONCE
@@ -73,7 +73,7 @@ def _groups(
         size, padding = sizes[group[0]], 0
         per_candidate = max(size, 4 * channels) if fuse else max(size, settings.clusters) * width
         room = budget // max(per_candidate * count, size * max(size, width))
-        while order and len(group) < room and padding < _PADDING_PER_TILE:
+        while order and len(group) < room and padding < scale * _PADDING_PER_TILE:
             group.append(order.pop())
             padding += (size - sizes[group[-1]]) * work
         yield group, max(budget // per_candidate, 1)

@@ -46,6 +46,11 @@ class Repeats(NamedTuple):
         shares = (self.scores - shift[self.batch]).exp()
         return shift + scatter(shares, self.batch, dim_size=graphs).log()
 
+    def of_first(self, graphs: int) -> "Repeats":
+        """Later graphs' entries become no item, so that no shape depends on the data."""
+        items = self.items.masked_fill(self.batch >= graphs, -1)
+        return Repeats(items, self.scores, self.batch.clamp(max=graphs - 1), self.ptr[: graphs + 1])
+
     def among(self, items: Tensor) -> "Repeats":
         """Each item as its first place in the sorted `items`, or -1."""
         places = torch.searchsorted(items, self.items).clamp(max=len(items) - 1)

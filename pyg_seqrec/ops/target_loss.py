@@ -1,5 +1,6 @@
 """Cross-entropy of the target score, a catalogue tile at a time."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -25,7 +26,7 @@ def target_cross_entropy(
     """The mean cross-entropy over `candidates [C, channels]`, of which `labels [B]` are rows.
 
     The backward pass recomputes tiles, so working memory does not grow with `C`. Under autocast
-    only the matrix products are in the lower precision.
+    only the matrix products are in the lower precision. Graphs past the labels are padding.
 
     Args:
         negative_bias: `[C]`, added to a candidate's logit except where it is the label.
@@ -39,13 +40,15 @@ def target_cross_entropy(
         repeats = Repeats.none(len(labels), bias)
         own_totals = bias.new_full(labels.shape, -torch.inf)
     else:
-        own_totals = repeats.log_totals()
+        own_totals = repeats.log_totals()[: len(labels)]
+        repeats = repeats.of_first(len(labels)) if len(labels) < queries.num_graphs else repeats
     # A label among a graph's own items takes its logit from there, and from no tile.
     is_label = repeats.items == labels[repeats.batch]
     is_own = scatter(is_label.long(), repeats.batch, dim_size=len(labels))
     labels = labels.long().masked_fill(is_own > 0, -1)
     targets = _Targets(labels, bias.contiguous(), repeats)
-    cross_entropy = _fused if has_kernels(candidates) else _checkpointed
+    is_whole = len(labels) == queries.num_graphs
+    cross_entropy = _fused if has_kernels(candidates) and is_whole else _checkpointed
     loss = cross_entropy(queries, candidates, own_totals, targets, slices)
     return loss - (repeats.scores * is_label).sum() / len(labels)
 
@@ -78,13 +81,14 @@ def _checkpointed(
     labels, bias, skipped = targets
 
     def visit(tile: slice) -> tuple[Tensor, Tensor]:
-        scores = shared_scores(queries, candidates[tile]).to(candidates.dtype)
+        scores = shared_scores(queries, candidates[tile], len(labels)).to(candidates.dtype)
         is_label = torch.arange(tile.start, tile.stop, device=labels.device) == labels[:, None]
         logits = torch.where(is_label, scores, scores + bias[tile])
         ItemFilter(torch.stack([skipped.batch, skipped.items])).mask_(logits, tile.start)
         return logits.clamp(min=-1e30).logsumexp(1), (scores * is_label).sum(1)
 
-    parts = [checkpoint(visit, tile, use_reentrant=False) for tile in slices[:-1]]
+    recomputed = partial(checkpoint, visit, use_reentrant=False, preserve_rng_state=False)
+    parts = [recomputed(tile) for tile in slices[:-1]]
     log_totals, label_scores = map(torch.stack, zip(*parts, visit(slices[-1]), strict=True))
     return (torch.cat([log_totals, own_totals[None]]).logsumexp(0) - label_scores.sum(0)).mean()
 

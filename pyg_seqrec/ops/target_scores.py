@@ -1,6 +1,8 @@
 """The factorised target score, `score(t) = Σ_i softmax_i(e_t·k_i + log c_i) (e_t·u_i)`."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple, Self
 
 import torch
@@ -48,14 +50,34 @@ def tiles(size: int, rows: int, on_cpu: bool, tile_size: int | None = None) -> l
     return [slice(at, min(at + tile_size, size)) for at in range(0, max(size, 1), tile_size)]
 
 
-def shared_scores(queries: Queries, candidates: Tensor) -> Tensor:
-    """Scores `[B, C]` of one tile of `candidates [C, channels]`."""
+def shared_scores(queries: Queries, candidates: Tensor, graphs: int | None = None) -> Tensor:
+    """Scores `[B, C]` of one tile of `candidates [C, channels]`, for the first `graphs`."""
+    graphs = queries.num_graphs if graphs is None else graphs
+    if len(queries.values) == queries.num_graphs:
+        return queries.values[:graphs] @ candidates.T
+    if candidates.dtype == torch.float32 and (attend := cuda_attention(candidates.device)):
+        products = torch.cat([queries.values, queries.keys]) @ candidates.T
+        return attend(products, queries.log_counts, queries.ptr[: graphs + 1])
     values = queries.values @ candidates.T
-    if len(values) == queries.num_graphs:
-        return values
     logits = queries.keys @ candidates.T + queries.log_counts[:, None]
     weights = softmax(logits, queries.batch, num_nodes=queries.num_graphs)
-    return scatter(weights * values, queries.batch, dim_size=queries.num_graphs)
+    return scatter(weights * values, queries.batch, dim_size=queries.num_graphs)[:graphs]
+
+
+@cache
+def cuda_attention(device: torch.device) -> Callable[[Tensor, Tensor, Tensor], Tensor] | None:
+    """The fused kernel, where it runs: Triton is not on every system, and needs a C compiler."""
+    if device.type != "cuda":
+        return None
+    try:
+        from pyg_seqrec.ops.cuda_attention import attend
+
+        ones = torch.ones(2, 1, device=device)
+        attend(ones, ones[0], torch.arange(2, device=device))
+    except Exception as error:
+        logging.getLogger("pyg_seqrec").info(f"scoring without Triton, more slowly: {error}")
+        return None
+    return attend
 
 
 def own_scores(queries: Queries, candidates: Tensor) -> Tensor:

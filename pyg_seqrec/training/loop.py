@@ -25,6 +25,7 @@ from pyg_seqrec.training.evaluation import evaluate_full
 from pyg_seqrec.training.optimizer import RowAdam
 from pyg_seqrec.training.progress import TrainingProgress
 from pyg_seqrec.training.ranker import Ranker
+from pyg_seqrec.training.replay import Replay
 from pyg_seqrec.training.schedule import Schedule, cut_validation
 
 log = logging.getLogger("pyg_seqrec")
@@ -96,6 +97,7 @@ class Trainer:
         self.optimizer = RowAdam(model, recipe.weight_decay)
         self.report = TrainingReport()
         self._best: dict[str, Tensor] = {}
+        self._replay: Replay | None = None
 
     def run(
         self,
@@ -129,7 +131,10 @@ class Trainer:
         return report
 
     def step(self, batch: Batch, learning_rate: float) -> Tensor:
-        """One update; returns the loss."""
+        """One update on a batch from the loader; returns the loss."""
+        return (self._replay or self._update)(batch, learning_rate)
+
+    def _update(self, batch: Batch, learning_rate: float | Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             loss = self.model.loss(batch)
         loss = loss * shard_of(batch).weight
@@ -158,11 +163,13 @@ class Trainer:
     @contextmanager
     def _training_mode(self) -> Iterator[None]:
         self.model.embedding.sparse = self.recipe.sparse
+        if self.device.type == "cuda" and self.model.CAN_REPLAY and processes.place()[1] == 1:
+            self._replay = Replay(self._update, self.device)
         try:
             with seeded(self.seed, self.device), torch.enable_grad():
                 yield
         finally:
-            self.model.embedding.sparse = False
+            self.model.embedding.sparse, self._replay = False, None
             self.model.eval()
 
     def _epoch(self, bar: TrainingProgress) -> Iterator[None]:

@@ -18,7 +18,7 @@ class RowAdam:
             self.state[f"{name}.step"] = parameter.new_zeros((), dtype=torch.float32)
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float | Tensor) -> None:
         """Apply the gradients and clear them."""
         updates, copies = [], []
         for name, parameter in self.parameters.items():

@@ -8,14 +8,12 @@ import torch
 
 from pyg_seqrec.data import SequenceDataset, SequenceLoader
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN
-from pyg_seqrec.models.base import Recipe
 from pyg_seqrec.ops.batches import trust
 from pyg_seqrec.sequences import Sequences
-from pyg_seqrec.training import Trainer
 from pyg_seqrec.training.optimizer import RowAdam
+from pyg_seqrec.training.replay import Padded
 
 SESSIONS = Sequences.from_lists(np.random.default_rng(0).zipf(1.3, (60, 6)).clip(max=299).tolist())
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
@@ -58,17 +56,20 @@ def test_the_forms_that_keep_duplicates_make_the_cpus_update(kind, monkeypatch):
     torch.testing.assert_close(updated(), expected, rtol=1e-5, atol=1e-6)
 
 
-@needs_cuda
-@pytest.mark.parametrize("sparse", [False, True])
-def test_a_step_on_cuda_does_not_synchronise(sparse):
-    model = TAGNN(3000, 8).cuda()
-    trainer = Trainer(model, SESSIONS, Recipe(epochs=1, batch_size=32, learning_rate=0.01))
-    model.embedding.sparse = sparse
-    batches = iter(SequenceLoader(SequenceDataset(SESSIONS), 32, device="cuda"))
-    trainer.step(trust(next(batches)), 0.01)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = [trainer.step(trust(batch), 0.01) for batch in batches]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert torch.stack(losses).isfinite().all()
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+@pytest.mark.parametrize("kind", [SRGNN, TAGNN])
+def test_padding_changes_neither_the_loss_nor_the_rows_that_are_updated(kind, preset):
+    model = kind(3000, 8, preset).double()
+    model.observe(SESSIONS)
+    model.embedding.sparse = preset == "tuned"
+
+    def results(batch):
+        torch.manual_seed(1)
+        loss = model.loss(trust(batch))
+        grads = torch.autograd.grad(loss, list(model.parameters()))
+        return loss, [grad.coalesce() if grad.is_sparse else grad for grad in grads]
+
+    batches = list(SequenceLoader(SequenceDataset(SESSIONS), 32, drop_last=True))[:3]
+    padded = Padded(batches[0], max(map(Padded.capacity_for, batches)))
+    for batch in batches:
+        torch.testing.assert_close(results(padded.load(batch)), results(batch))

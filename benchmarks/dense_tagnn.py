@@ -29,7 +29,7 @@ def pad(sessions):
 
 
 def dense_scores(model, padded):
-    """Scores `[sessions, items]`, with no dropout."""
+    """Scores `[sessions, items]`, in evaluation mode."""
     items, adjacency, alias, mask = padded
     settings, conv, readout, head = model.settings, model.conv, model.readout, model.head
     scale = settings.logit_scale
@@ -60,16 +60,23 @@ def dense_scores(model, padded):
     def scaled(vectors):
         return vectors if scale is None else scale * F.normalize(vectors, dim=-1)
 
+    recent = 0
+    if settings.recent_sum:
+        curves = (3 * model.recent.log_weight).exp()[age.clamp(0, 19)] * mask[..., None]
+        recent = (F.normalize(curves, dim=1).mT @ inputs[rows[:, None], alias]).sum(1)
+
     if isinstance(model, TAGNN):
         logits = table @ (settings.key_scale * head.lin_key(events)).mT
         beta = logits.masked_fill(~mask[:, None], -torch.inf).softmax(2)
-        shared = head.lin_context(context)[:, None]
+        shared = (head.lin_context(context) + recent)[:, None]
         values = scaled(head.lin_value(events) + shared)
         session = head.lin_value(beta @ events) + shared if scale is None else beta @ values
         scores = (session * table).sum(2)
     else:
-        values = scaled(head(context))[:, None]
+        values = scaled(head(context) + recent)[:, None]
         scores = values[:, 0] @ table.T
+    trend = table.new_zeros(len(table)) if model.trend is None else model.trend
+    scores = scores if model.trend is None else scores + trend
     if not settings.repeat:
         return scores
 
@@ -79,6 +86,7 @@ def dense_scores(model, padded):
     whole = repeat.lin_last(local) + repeat.length((lengths - 1).clamp(max=most))
     bonus = repeat.lin_out(torch.relu(hidden + repeat.lin_node(events) + whole[:, None]))
     clicked = items[rows[:, None], alias]
-    own = (table[clicked] * values).sum(2) + bonus.squeeze(2)
+    own = ((table[clicked] * values).sum(2) + trend[clicked] + 0.6 * (scale or 0)) / 2
+    own = own + bonus.squeeze(2) + model.repeat_offset
     first = mask & ~same_item.tril(-1).any(2)
     return scores.index_put((rows[:, None].expand_as(first)[first], clicked[first]), own[first])

@@ -36,6 +36,8 @@ class Profile:
     examples: int
     repeat_rate: float
     """The share of examples whose label occurs earlier in its sequence."""
+    is_chronological: bool = False
+    """Whether the sequences are known to be sessions, from the oldest to the latest."""
 
     @property
     def mean_length(self) -> float:

@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -15,8 +17,10 @@ from pyg_seqrec.errors import InputError
 from pyg_seqrec.nn._shapes import check_shape
 from pyg_seqrec.nn.item_embedding import ItemEmbedding
 from pyg_seqrec.ops.batches import is_trusted, shard_of
+from pyg_seqrec.ops.calibration import likeliest_weights
 from pyg_seqrec.ops.ranking import ItemFilter, TopK
 from pyg_seqrec.ops.target_top_k import Index, SearchTable
+from pyg_seqrec.ops.trend import log_trend
 from pyg_seqrec.sequences import Profile, Sequences
 
 
@@ -39,6 +43,16 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NeuralSettings(Settings):
+    trend: float = 0.0
+    """The weight in a score of the item's `log_trend`. `observe` then needs sessions in order."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0, 10, "trend")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """How to train a model with Adam."""
 
@@ -49,6 +63,8 @@ class Recipe:
     schedule: Literal["linear", "step", "constant"] = "linear"
     """`linear` warms up and decays to zero; `step` divides by 10 every 3 epochs."""
     validation_examples: int = 4000
+    validates_last_events: bool = False
+    """Validate on the ends of many sequences, which suits returning users, not on whole ones."""
     sparse: bool = False
     """Update only the item vectors that a step used. The loss must then look them up by id."""
 
@@ -93,8 +109,7 @@ class NextItemModel(torch.nn.Module, ABC):
 
     def observe(self, sequences: Sequences) -> None:
         """Learn what needs only counting. The training loop calls this first."""
-        counts = torch.bincount(torch.from_numpy(sequences.items), minlength=self.num_items)
-        self.item_counts += counts.to(self.item_counts.device)
+        self.item_counts += self._counts_in(sequences)
 
     def freeze(self) -> Self:
         """Enter evaluation mode and precompute what ranking reuses, until `train()`."""
@@ -154,6 +169,10 @@ class NextItemModel(torch.nn.Module, ABC):
         """Refuse ids that are not rows of the catalogue."""
         _check_range(items, self.num_items, "item ids")
 
+    def _counts_in(self, sequences: Sequences) -> Tensor:
+        counts = torch.bincount(torch.from_numpy(sequences.items), minlength=self.num_items)
+        return counts.to(self.item_counts.device)
+
     @abstractmethod
     def _score(self, batch: Batch, items: Tensor) -> Tensor: ...
 
@@ -167,13 +186,20 @@ class NeuralModel(NextItemModel):
     CAN_REPLAY: ClassVar[bool] = False
     """Whether the loss reads nothing back and ignores padding, as a CUDA graph needs."""
     embedding: ItemEmbedding
+    trend: Tensor | None
+    """`[num_items]`: added to scores, but not in the loss, whose examples are from all times."""
     _frozen_table: Tensor | None
     _searched: SearchTable | None = None
 
     def __init__(self, num_items: int, preset: str = "tuned", **settings: Any) -> None:
         super().__init__(num_items, preset, **settings)
+        self.register_buffer("trend", torch.zeros(num_items) if self.settings.trend else None)
         self.register_buffer("_frozen_table", None, persistent=False)
         self.register_load_state_dict_pre_hook(_thaw)
+
+    @classmethod
+    def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
+        return {"trend": 0.5} if preset == "tuned" and profile.is_chronological else {}
 
     def loss(self, batch: Batch) -> Tensor:
         """The preset's objective for the labels `batch.y`, regularisers included."""
@@ -195,6 +221,37 @@ class NeuralModel(NextItemModel):
     def observe(self, sequences: Sequences) -> None:
         super().observe(sequences)
         self.embedding.observe(self.item_counts)
+        if self.trend is not None:
+            _thaw(self)
+            trend = self.settings.trend * log_trend(sequences.items, self.num_items)
+            self.trend.copy_(torch.from_numpy(trend))
+
+    @contextmanager
+    def validating(self, sequences: Sequences) -> Iterator[Self]:
+        """Frozen, as if it had counted only `sequences`, and for cases from their own time."""
+        trend, counts = self.trend, self.item_counts
+        self.trend, self.item_counts = None, self._counts_in(sequences)
+        try:
+            yield self.freeze()
+        finally:
+            self.trend, self.item_counts = trend, counts
+            _thaw(self)
+
+    @torch.no_grad()
+    def calibrate(self, cases: Iterable[tuple[Batch, Tensor | None]]) -> None:
+        """Fit the few weights that memorised labels would mislead, to held-out `cases`.
+
+        Each is a batch with its labels `y`, and the `exclude` of `top_k`.
+        """
+        if (weight := self._calibrated()) is None:
+            return
+        found = []
+        for batch, exclude in cases:
+            (logits, items), terms = self._calibration_terms(batch, ItemFilter(exclude))
+            graphs, labels = (items == batch.y.unsqueeze(1)).nonzero().T
+            found.append((logits[graphs], terms[graphs], labels))
+        logits, terms, labels = map(torch.cat, zip(*found, strict=True))
+        weight.copy_(likeliest_weights(logits, terms, labels, weight))
 
     def item_table(self) -> Tensor:
         """The vectors `[num_items, channels]` of the whole catalogue."""
@@ -203,9 +260,9 @@ class NeuralModel(NextItemModel):
     def search_table(self) -> SearchTable:
         """`item_table` for `target_top_k`. A frozen model keeps it."""
         if self._frozen_table is None:
-            return SearchTable(self.embedding())
+            return SearchTable(self.embedding(), self.trend)
         if self._searched is None or self._searched.vectors is not self._frozen_table:
-            self._searched = SearchTable(self._frozen_table)
+            self._searched = SearchTable(self._frozen_table, self.trend)
         return self._searched
 
     def use_index(self, index: Index | None) -> None:
@@ -237,6 +294,14 @@ class NeuralModel(NextItemModel):
         """How to train this preset on data with this profile."""
 
     @abstractmethod
+    def _calibrated(self) -> Tensor | None:
+        """The weights that `calibrate` sets."""
+
+    @abstractmethod
+    def _calibration_terms(self, batch: Batch, item_filter: ItemFilter) -> tuple[TopK, Tensor]:
+        """Each graph's likely items, scored without those weights, and what they multiply."""
+
+    @abstractmethod
     def _explain(self, batch: Batch, items: Tensor) -> "Evidence": ...
 
     @abstractmethod
@@ -253,6 +318,20 @@ class Evidence:
     """`[2, edges]`, between events."""
     cluster: Tensor | None = None
     """`[events]`: each event's interest cluster, in models that have them."""
+
+
+def resize_on_load(module: torch.nn.Module, buffers: list[str], cached: str) -> None:
+    """Let `buffers` take the size of what is loaded, and drop the property `cached` from them."""
+    module.register_load_state_dict_pre_hook(partial(_make_room, buffers, cached))
+
+
+def _make_room(
+    buffers: list[str], cached: str, module: Any, state: Mapping[str, Tensor], prefix: str, *_: Any
+) -> None:
+    for name in buffers:
+        if prefix + name in state:
+            setattr(module, name, getattr(module, name).new_empty(state[prefix + name].shape))
+    vars(module).pop(cached, None)
 
 
 def _thaw(model: NeuralModel, *_: Any) -> None:

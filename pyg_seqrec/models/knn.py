@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.utils import cumsum
 
-from pyg_seqrec.models.base import NextItemModel, Settings
+from pyg_seqrec.models.base import NextItemModel, Settings, resize_on_load
 from pyg_seqrec.ops.heap import barred_of, empty_heaps, sorted_heaps
 from pyg_seqrec.ops.jit import launch
 from pyg_seqrec.ops.neighbours import Memory, rank_items, score_items
@@ -67,7 +67,7 @@ class SessionKNN(NextItemModel):
         super().__init__(num_items, preset, **settings)
         self.register_buffer("items", torch.empty(0, dtype=torch.long))
         self.register_buffer("lengths", torch.empty(0, dtype=torch.long))
-        self.register_load_state_dict_pre_hook(_make_room)
+        resize_on_load(self, ["items", "lengths"], "_memory")
 
     @classmethod
     def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
@@ -136,11 +136,3 @@ class SessionKNN(NextItemModel):
 def _histories(batch: Batch) -> tuple[Tensor, Tensor]:
     events = batch.x.view(-1)[batch.event_index].long()
     return events.cpu(), cumsum(batch.batch[batch.event_index].bincount()).cpu()
-
-
-def _make_room(model: SessionKNN, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
-    """The buffers take the size of the sequences that are being loaded."""
-    for name in ("items", "lengths"):
-        if prefix + name in state:
-            setattr(model, name, getattr(model, name).new_empty(len(state[prefix + name])))
-    model.__dict__.pop("_memory", None)

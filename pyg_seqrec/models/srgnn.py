@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Linear
+from torch_geometric.typing import OptTensor
 
 from pyg_seqrec.models.session_model import SessionModel
 from pyg_seqrec.ops.events import Events
@@ -25,8 +26,8 @@ class SRGNN(SessionModel):
         channels = self.settings.hidden_channels
         return Linear(2 * channels, channels, bias=False)
 
-    def _queries(self, nodes: Tensor, context: Tensor, events: Events) -> Queries:
-        session = self.head(context).to(nodes.dtype)
+    def _queries(self, nodes: Tensor, context: Tensor, events: Events, shift: OptTensor) -> Queries:
+        session = self.head(context).to(nodes.dtype) + (0 if shift is None else shift)
         if self.settings.logit_scale is not None:
             session = F.normalize(session, dim=1) * self.settings.logit_scale
         return Queries.of_vectors(session)

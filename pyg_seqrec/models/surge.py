@@ -1,7 +1,8 @@
 """SURGE (Chang et al., SIGIR 2021), with a retrieval head for whole catalogues."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from torch_geometric.data import Batch
 
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
+from pyg_seqrec.models.surge_blend import Blend
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork
 from pyg_seqrec.models.surge_retrieval import ITEM_STD, RetrievalHead
@@ -28,8 +30,8 @@ _DROPOUT_MASKS = 2039
 class SURGE(NeuralModel):
     """Learns a graph over a history's events, and pools it into interests for each candidate.
 
-    `paper` scores every item with SURGE. `tuned` adds a cheap retrieval head: a score is a
-    weighted sum of the two logits, and `top_k` ranks the head's shortlist by it.
+    `paper` scores every item with SURGE. `tuned` adds a cheap retrieval head: a score is the
+    head's logit plus a `Blend` of SURGE's and of counts, and `top_k` reranks the head's shortlist.
 
     Args:
         num_items: the size of the catalogue.
@@ -58,13 +60,35 @@ class SURGE(NeuralModel):
         self.embedding = ItemEmbedding(num_items, channels, attributes, features, has_head, std)
         self.head = RetrievalHead(num_items, self.settings) if has_head else None
         self.network = InterestNetwork(self.settings) if self.settings.rerank else None
+        reranks = has_head and self.settings.rerank
+        self.blend = Blend(num_items, self.settings.pair_prior) if reranks else None
 
     @classmethod
     def settings_for(cls, preset: str, profile: Profile) -> dict[str, Any]:
-        return tuned_for(profile) if preset == "tuned" else {}
+        changes = tuned_for(profile) if preset == "tuned" else {}
+        return super().settings_for(preset, profile) | changes
 
     def recipe(self, profile: Profile) -> Recipe:
         return recipe_for(self.preset, profile, self.num_items)
+
+    def observe(self, sequences: Sequences) -> None:
+        super().observe(sequences)
+        if self.blend is not None:
+            self.blend.observe(sequences)
+
+    @contextmanager
+    def validating(self, sequences: Sequences) -> Iterator[Self]:
+        counting = nullcontext() if self.blend is None else self.blend.counting_only(sequences)
+        with super().validating(sequences), counting:
+            yield self
+
+    def _calibrated(self) -> Tensor | None:
+        return None if self.blend is None else self.blend.weight
+
+    def _calibration_terms(self, batch: Batch, item_filter: ItemFilter) -> tuple[TopK, Tensor]:
+        histories, _ = embed(batch, self.embedding)
+        listed = self._shortlist(histories, 1, item_filter)
+        return listed, self._terms(histories, listed.items.clamp(min=0))
 
     def _loss(self, batch: Batch) -> Tensor:
         if self.head is None:
@@ -117,8 +141,10 @@ class SURGE(NeuralModel):
         items = items.expand(batch.num_graphs, -1)
         if self.head is None:
             assert self.network is not None
-            return tiled_logits(self.network, histories, items, self._vectors)
-        logits = self.head.own_logits(histories, items, self._vectors)
+            logits = tiled_logits(self.network, histories, items, self._vectors)
+        else:
+            logits = self.head.own_logits(histories, items, self._vectors)
+        logits = logits if self.trend is None else logits + self.trend[items]
         return self._reranked(histories, logits, items)
 
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
@@ -127,16 +153,24 @@ class SURGE(NeuralModel):
             scores = (self._score(batch, items) for items in catalogue.split(_CATALOGUE_TILE))
             return top_k_of_tiles(scores, k, item_filter)
         histories, _ = embed(batch, self.embedding)
-        wanted = k if self.network is None else max(2 * k, self.settings.shortlist)
-        wanted = min(wanted, self.num_items)
-        logits, items = self.head.top_k(histories, self.search_table(), wanted, item_filter)
+        logits, items = self._shortlist(histories, k, item_filter)
         return best_of(self._reranked(histories, logits, items.clamp(min=0)), items, k)
 
+    def _shortlist(self, histories: Histories, k: int, item_filter: ItemFilter) -> TopK:
+        assert self.head is not None
+        wanted = k if self.blend is None else max(2 * k, self.settings.shortlist)
+        wanted = min(wanted, self.num_items)
+        return self.head.top_k(histories, self.search_table(), wanted, item_filter)
+
     def _reranked(self, histories: Histories, logits: Tensor, items: Tensor) -> Tensor:
-        if self.network is None:
+        if self.blend is None:
             return logits
-        own = tiled_logits(self.network, histories, items, self._vectors)
-        return logits.add(own, alpha=self.settings.rerank_weight)
+        return logits + self._terms(histories, items) @ self.blend.weight
+
+    def _terms(self, histories: Histories, items: Tensor) -> Tensor:
+        assert self.network is not None and self.blend is not None
+        logits = tiled_logits(self.network, histories, items, self._vectors)
+        return self.blend.terms(histories, items, logits, self.item_counts)
 
     def _explain(self, batch: Batch, items: Tensor) -> Evidence:
         """The importance `γ`, the learned graph, and each event's most likely cluster."""

@@ -7,6 +7,7 @@ from torch.nn import Linear, Parameter
 
 from pyg_seqrec.models.surge_histories import Histories, Lookup
 from pyg_seqrec.models.surge_settings import SurgeSettings
+from pyg_seqrec.nn.recent_sum import log_curves
 from pyg_seqrec.ops.batches import is_trusted, shard_of
 from pyg_seqrec.ops.ranking import ItemFilter, TopK, add_inside_
 from pyg_seqrec.ops.repeats import Repeats
@@ -42,9 +43,7 @@ class RetrievalHead(torch.nn.Module):
     def reset_parameters(self) -> None:
         for weight in self.parameters():
             torch.nn.init.zeros_(weight)
-        age = torch.arange(float(_AGES), device=self.repeat.device)
-        decays = torch.stack([2 * age.clamp(max=4), age.log1p(), 0.2 * age.log1p()])
-        self.log_weight.data -= decays / _RATE
+        self.log_weight.data.copy_(log_curves(_AGES) / _RATE)
 
     def forward(self, histories: Histories, sparse: bool = False) -> Tensor:
         """`scale * u / ‖u‖ [B, d]`. `sparse` asks for a sparse gradient of the shifts."""
@@ -101,5 +100,6 @@ class RetrievalHead(torch.nn.Module):
         u, own = self(histories), self.repeats(histories)
         if own is not None:
             products = (u[own.batch] * table.vectors[own.items]).sum(1)
-            own = own._replace(scores=own.scores + products)
+            bias = 0 if table.bias is None else table.bias[own.items]
+            own = own._replace(scores=own.scores + products + bias)
         return target_top_k(Queries.of_vectors(u), table, k, item_filter, own)

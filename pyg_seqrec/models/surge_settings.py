@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.models.base import Recipe, Settings
+from pyg_seqrec.models.base import NeuralSettings, Recipe
 from pyg_seqrec.nn.interest_pooling import PositionForm
 from pyg_seqrec.sequences import Profile
 
 
 @dataclass(frozen=True, kw_only=True)
-class SurgeSettings(Settings):
+class SurgeSettings(NeuralSettings):
     """The defaults are the paper's."""
 
     max_events: int | None = 50
@@ -43,8 +43,8 @@ class SurgeSettings(Settings):
     """How many items a retrieval head passes to SURGE, or `2k` if more. With 0 there is no head."""
     rerank: bool = True
     """`False` leaves only the retrieval head."""
-    rerank_weight: float = 0.05
-    """The weight of SURGE's logit beside the retrieval head's."""
+    pair_prior: float = 1.0
+    """Multiplies the weights that the reranker's pair counts have before validation sets them."""
     rerank_share: float = 1.0
     """The share of each batch that SURGE trains on. The retrieval head trains on all of it."""
     samples: int = 1024
@@ -75,7 +75,7 @@ class SurgeSettings(Settings):
         for name in ("hidden_channels", "negatives", "samples", "logit_scale", "tile_megabytes"):
             rules.append((name, getattr(self, name) > 0, "above 0"))
         weights = ("link_weight", "entropy_weight", "position_weight")
-        self.require(0, math.inf, "num_positions", "clusters", "shortlist", *weights)
+        self.require(0, math.inf, "num_positions", "clusters", "shortlist", "pair_prior", *weights)
         for name, holds, wanted in rules:
             if not holds:
                 raise InputError(f"{name} must be {wanted}, got {getattr(self, name)!r}")
@@ -101,8 +101,10 @@ PRESETS = {
 
 
 def tuned_for(profile: Profile) -> dict[str, Any]:
-    """Long histories say enough without the shifts, which then only overfit."""
-    return {"event_shift": 0.0} if profile.mean_length >= 20 else {}
+    # Long histories say enough without the shifts, which then only overfit.
+    changes = {"event_shift": 0.0} if profile.mean_length >= 20 else {}
+    # No item is its own partner, so unfitted pair counts would push repeats down.
+    return changes | ({"pair_prior": 0.0} if profile.repeat_rate >= 0.05 else {})
 
 
 def recipe_for(preset: str, profile: Profile, num_items: int) -> Recipe:
@@ -113,5 +115,9 @@ def recipe_for(preset: str, profile: Profile, num_items: int) -> Recipe:
     batch_size = 2 ** min(max(round(math.log2(examples / 100)), 5), 10)
     epochs = min(max(round(400 * batch_size / examples), 4), 20)
     return Recipe(
-        epochs=epochs, batch_size=batch_size, learning_rate=2e-3, sparse=num_items > 50_000
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=2e-3,
+        validates_last_events=not profile.is_chronological,
+        sparse=num_items > 50_000,
     )

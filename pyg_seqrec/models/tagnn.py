@@ -1,6 +1,7 @@
 """TAGNN."""
 
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
 from pyg_seqrec.models.session_model import SessionModel
@@ -30,8 +31,8 @@ class TAGNN(SessionModel):
             key_scale=settings.key_scale,
         )
 
-    def _queries(self, nodes: Tensor, context: Tensor, events: Events) -> Queries:
-        return self.head.of_events(nodes, context, events)
+    def _queries(self, nodes: Tensor, context: Tensor, events: Events, shift: OptTensor) -> Queries:
+        return self.head.of_events(nodes, context, events, shift)
 
     def _attention(self, nodes: Tensor, events: Events, items: Tensor) -> Tensor:
         keys = self.head.lin_key(nodes[events.node]) * self.head.key_scale

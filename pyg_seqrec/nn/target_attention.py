@@ -93,14 +93,19 @@ class TargetAttention(torch.nn.Module):
             )
         return self.of_events(x, context, events)
 
-    def of_events(self, x: Tensor, context: OptTensor, events: Events) -> Queries:
+    def of_events(
+        self, x: Tensor, context: OptTensor, events: Events, shift: OptTensor = None
+    ) -> Queries:
+        """`shift [B, channels]` is added to each `u_i` of its graph, before the scaling."""
         batch, counts = events.batch, events.counts
         if events.used is not None:  # a node with no event takes no part
             x, batch, counts = x[events.used], batch[events.used], counts[events.used]
 
         values = self.lin_value(x)
         if self.lin_context is not None:
-            values = values + self.lin_context(context).index_select(0, batch)
+            shift = self.lin_context(context) + (0 if shift is None else shift)
+        if shift is not None:
+            values = values + shift.index_select(0, batch)
         if self.value_length is not None:
             values = F.normalize(values.to(x.dtype), dim=1) * self.value_length
         keys = F.linear(x, self.lin_key.weight * self.key_scale)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_seqrec.ops.byte_codes import MAX_CHANNELS, Codes, item_codes
@@ -16,6 +17,8 @@ from pyg_seqrec.ops.repeats import Repeats
 from pyg_seqrec.ops.target_scores import Queries, score_tiles
 from pyg_seqrec.ops.top_k_kernel import Search, rank_listed, scan_table, table_parts
 from pyg_seqrec.sequences import Ints, offsets_of, ranges
+
+_BIAS_CHANNEL = 4.0  # splits a bias so that it lengthens neither side's vectors by much
 
 Index = Callable[[Floats, int, int], Ints | None]
 """Lists, for each vector, items that include about all of its best `k` by inner product.
@@ -29,11 +32,20 @@ class SearchTable:
     """Item vectors `[num_items, channels]`, and what is kept to search them again."""
 
     vectors: Tensor
+    bias: Tensor | None = None
+    """`[num_items]`, added to each item's target score."""
     index: Index | None = None
 
     @cached_property
+    def rows(self) -> Tensor:
+        """The vectors, with the bias as one more channel, so that bounds and indexes cover it."""
+        if self.bias is None:
+            return self.vectors
+        return torch.cat([self.vectors, self.bias[:, None] / _BIAS_CHANNEL], dim=1)
+
+    @cached_property
     def codes(self) -> Codes:
-        return item_codes(self.vectors)
+        return item_codes(self.rows)
 
 
 @torch.no_grad()
@@ -50,8 +62,10 @@ def target_top_k(
     In float32 on the CPU, a product of bytes rules out nearly all items, with a proven margin.
     Other devices and types score every item, `tile_size` at a time.
     """
-    vectors, graphs = table.vectors, queries.num_graphs
+    vectors, graphs = table.rows, queries.num_graphs
     values, keys, log_counts = (part.to(vectors.dtype) for part in queries[:3])
+    if table.bias is not None:
+        values, keys = F.pad(values, (0, 1), value=_BIAS_CHANNEL), F.pad(keys, (0, 1))
     queries = Queries(values, keys, log_counts, queries.batch, queries.ptr)
     if not has_kernels(vectors) or vectors.size(1) > MAX_CHANNELS:
         tiles = score_tiles(queries, vectors, tile_size)

@@ -119,7 +119,8 @@ class Fitted:
         learned = archive.under_prefix("learned", tensors)
         index = None
         if parts := archive.under_prefix("index", tensors):
-            index = ItemIndex.from_tensors(parts, model.num_items, settings["hidden_channels"])
+            channels = settings["hidden_channels"] + bool(settings["trend"])
+            index = ItemIndex.from_tensors(parts, model.num_items, channels)
         return cls(
             name,
             options.model_copy(update={"device": str(device)}),

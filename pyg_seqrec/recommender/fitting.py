@@ -52,9 +52,10 @@ def prepare(
     if items is not None:
         catalogue = catalogue.with_table(items, use_attributes=issubclass(kind, NeuralModel))
     sequences = catalogue.encode(train)
-    if train.times is not None:  # oldest first, which is how kNN tells what is recent
+    if train.times is not None:  # oldest first, which is how models tell what is recent
         sequences = sequences.take(train.times[sequences.offsets[1:] - 1].argsort(kind="stable"))
-    profile = sequences.profile()
+    is_dated = train.kind == "papers" or (train.kind == "sessions" and train.times is not None)
+    profile = replace(sequences.profile(), is_chronological=is_dated)
     exclude_seen, reason = _excludes_seen(options, profile, earlier)
     if announce:
         size = len(catalogue.vocabulary)
@@ -95,9 +96,10 @@ def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
     """Copy the earlier weights over the first rows of the new ones."""
     state = model.state_dict()
     for name, old in earlier.state_dict().items():
-        grows = name.startswith("embedding.") or old.shape[:1] == (earlier.num_items,)
-        new = state.get(name)
-        if grows and new is not None and old.shape[1:] == new.shape[1:]:
+        new = state.get(name, old)
+        by_item = old.shape[:1] + new.shape[:1] == (earlier.num_items, model.num_items)
+        grows = name in state and (by_item or name.startswith("embedding."))
+        if grows and old.shape[1:] == new.shape[1:]:
             new[: len(old)] = old[: len(new)]  # only retired attributes make a table shorter
         else:
             state[name] = old

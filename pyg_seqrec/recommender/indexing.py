@@ -30,7 +30,7 @@ def with_index(fitted: Fitted, sequences: Sequences, recall: float) -> Fitted:
         raise InputError("an index serves the CPU: load the model with device='cpu'")
     histories = _prefixes(sequences)
     halves = [histories.take(rows) for rows in np.array_split(np.arange(len(histories)), 2)]
-    index = ItemIndex.of(model.item_table().detach().numpy())
+    index = ItemIndex.of(model.search_table().rows.detach().numpy())
     ranker = Ranker(model, fitted.exclude_seen)
 
     def rank(part: Sequences, using: ItemIndex | None) -> tuple[Ints, float]:

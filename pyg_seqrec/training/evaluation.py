@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from torch import Tensor
+from torch_geometric.data import Batch
 
 from pyg_seqrec import metrics
 from pyg_seqrec.data import SequenceDataset
@@ -72,6 +74,16 @@ def evaluate_sampled(ranker: Ranker, cases: SequenceDataset, negatives: Ints) ->
     figures["auc"] = metrics.auc(label_scores, others)
     figures["gauc"] = metrics.gauc(label_scores, others, groups)
     return Evaluation("sampled", figures, ranks, groups, unknown)
+
+
+def labelled_batches(
+    ranker: Ranker, cases: SequenceDataset
+) -> Iterator[tuple[Batch, Tensor | None]]:
+    """What `evaluate_full` gives the model, with the labels as `y`."""
+    for _, histories, labels in _chunks(ranker, cases):
+        for rows, batch, seen in ranker.batches(histories):
+            batch.y = batch.x.new_tensor(labels[rows])
+            yield batch, seen
 
 
 def draw_negatives(sequences: Sequences, num_items: int, count: int, seed: int) -> Ints:

@@ -21,12 +21,12 @@ from pyg_seqrec.ops.batches import shard_of, trust
 from pyg_seqrec.ops.hardware import has_fast_bfloat16
 from pyg_seqrec.sequences import Sequences
 from pyg_seqrec.training import processes
-from pyg_seqrec.training.evaluation import evaluate_full
+from pyg_seqrec.training.evaluation import evaluate_full, labelled_batches
 from pyg_seqrec.training.optimizer import RowAdam
 from pyg_seqrec.training.progress import TrainingProgress
 from pyg_seqrec.training.ranker import Ranker
 from pyg_seqrec.training.replay import Replay
-from pyg_seqrec.training.schedule import Schedule, cut_validation
+from pyg_seqrec.training.schedule import Schedule, cut_last_events, cut_sequences
 
 log = logging.getLogger("pyg_seqrec")
 _METRIC = "ndcg@20"
@@ -63,8 +63,8 @@ class Trainer:
     """Fits a model to sequences. The same seed, data and machine give the same model.
 
     Args:
-        validate: hold some sequences out of the early epochs, and shorten the run if they show
-            overfitting.
+        validate: hold some examples out of the early epochs, shorten the run if they show
+            overfitting, and `calibrate` the model on them.
         precision: of matrix products; `auto` is bfloat16 where the hardware has it.
         exclude_seen: whether validation leaves out a history's own items.
     """
@@ -89,7 +89,8 @@ class Trainer:
         if not len(self._all):
             raise InputError("there is nothing to learn from: no sequence has two events")
         model.check_ids(torch.from_numpy(sequences.items))
-        cut = cut_validation(sequences, recipe.validation_examples, seed) if validate else None
+        cutter = cut_last_events if recipe.validates_last_events else cut_sequences
+        cut = cutter(sequences, recipe.validation_examples, seed) if validate else None
         self.schedule = Schedule.plan(recipe.schedule, recipe.epochs, cut is not None)
         if cut is not None:
             self._search = SequenceDataset(cut[0], model.settings.max_events)
@@ -201,9 +202,10 @@ class Trainer:
     def _validate(self) -> None:
         """Keep the best weights, and return to them once the model is worse beyond noise."""
         report, start = self.report, time.monotonic()
-        result = evaluate_full(Ranker(self.model.freeze(), self.exclude_seen), self._validation)
+        ranker = Ranker(self.model, self.exclude_seen)
+        with self.model.validating(self._search.sequences):
+            result = evaluate_full(ranker, self._validation)
         report.validation.append({"epoch": report.epochs, **result.figures})
-        report.validation_seconds += time.monotonic() - start
         log.info("epoch %d: validation NDCG@20 %.4f", report.epochs, result.figures[_METRIC])
 
         gain = torch.from_numpy(gains(_METRIC, result.ranks)).float()
@@ -220,6 +222,9 @@ class Trainer:
             report.epochs = report.best_epoch
         if report.epochs == self.schedule.search:
             self._best = {}
+            with self.model.validating(self._search.sequences):
+                self.model.calibrate(labelled_batches(ranker, self._validation))
+        report.validation_seconds += time.monotonic() - start
 
 
 @contextmanager

@@ -48,9 +48,8 @@ class Ranker:
         if is_fallback.any():
             popular = most_popular(model.item_counts, 1, k, ItemFilter(allowed=allowed))
             scores[is_fallback], items[is_fallback] = (part.cpu().numpy() for part in popular)
-        for rows in _batches(known):
-            seen = self._seen(known.take(rows)) if self.exclude_seen else None
-            best = model.top_k(self.batch(known, rows), k, seen, allowed)
+        for rows, batch, seen in self.batches(known):
+            best = model.top_k(batch, k, seen, allowed)
             scores[rows], items[rows] = (part.cpu().numpy() for part in best)
         refuse_nan(scores)
         return Ranking(scores, items, is_fallback)
@@ -64,6 +63,12 @@ class Ranker:
         for rows in _batches(known):
             scores[rows] = self.model.score(self.batch(known, rows), items[rows])
         return np.where(candidates == UNKNOWN, -np.inf, scores.cpu().numpy())
+
+    def batches(self, known: Sequences) -> Iterator[tuple[Ints, Batch, Tensor | None]]:
+        """The rows that are not empty, their graphs, and the pairs that they exclude."""
+        for rows in _batches(known):
+            seen = self._seen(known.take(rows)) if self.exclude_seen else None
+            yield rows, self.batch(known, rows), seen
 
     def batch(self, known: Sequences, rows: Ints) -> Batch:
         """The graphs of the events that the model looks at."""

@@ -1,4 +1,4 @@
-"""Replays a training step as a CUDA graph: launching its small kernels takes longer than they do."""
+"""Replays a training step as a CUDA graph, since its kernels are slower to launch than to run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -50,7 +50,9 @@ class Schedule:
         if self.kind == "constant":
             return 1.0
         if self.kind == "step":
-            return 0.1 ** (epochs_done // 3)
+            # Validation chose where the search ends, so the closing epochs only add its part.
+            is_closing = 0 < self.search <= epochs_done
+            return 0.1 ** (-(-self.search // 3) if is_closing else epochs_done // 3)
         time = epochs_done + step / steps_per_epoch
         warmup = min(_WARMUP_STEPS, self.planned * steps_per_epoch / 10)
         rise = min((time * steps_per_epoch + 1) / warmup, 1.0)
@@ -59,7 +61,7 @@ class Schedule:
         return rise * (1 - self.search / self.planned) * (1 - (time - self.search) / self.closing)
 
 
-def cut_validation(
+def cut_sequences(
     sequences: Sequences, examples: int, seed: int
 ) -> tuple[Sequences, SequenceDataset] | None:
     """The rest, and the last events of a few whole sequences; `None` if there are too few."""
@@ -72,3 +74,19 @@ def cut_validation(
     rest = sequences.take(np.delete(np.arange(len(sequences)), order[:count]))
     first_label = np.maximum(held.lengths - _LABELS_PER_SEQUENCE, 1)
     return rest, SequenceDataset(held, first_label=first_label)
+
+
+def cut_last_events(
+    sequences: Sequences, examples: int, seed: int
+) -> tuple[Sequences, SequenceDataset] | None:
+    """The rest, and the last few events of many sequences; `None` if there are too few."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sequences.lengths > 1))
+    examples = min(examples, int((sequences.lengths[order] - 1).sum()) // 10)
+    each = min(max(-(-examples // len(order)), 1), _LABELS_PER_SEQUENCE)
+    order = order[sequences.lengths[order] > each][: examples // each]
+    if len(order) * each < _MIN_VALIDATION_EXAMPLES:
+        return None
+    held, ends = sequences.take(order), sequences.offsets[1:].copy()
+    ends[order] -= each
+    rest = sequences.slices(sequences.offsets[:-1], ends)
+    return rest, SequenceDataset(held, first_label=held.lengths - each)

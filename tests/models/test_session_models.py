@@ -95,6 +95,7 @@ def test_ids_may_be_a_column(kind):
 @every_model
 def test_pickling_and_resetting(kind):
     model, batch = kind(NUM_ITEMS, 8).freeze(), batch_of(SESSIONS)
+    model.recent.log_weight.data += 0.1  # it has no random start
     before = copy.deepcopy(model)
     torch.testing.assert_close(
         pickle.loads(pickle.dumps(model)).top_k(batch, 5), model.top_k(batch, 5)

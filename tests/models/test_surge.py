@@ -7,7 +7,7 @@ from pyg_seqrec import InputError
 from pyg_seqrec.models import SURGE, surge, surge_network
 from pyg_seqrec.ops.batches import Shard
 from pyg_seqrec.sequences import Profile, Sequences
-from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of
+from tests.strategies import LABELS, NUM_ITEMS, SESSIONS, batch_of, plain_pair_counts, plain_votes
 
 CATALOGUE = torch.arange(NUM_ITEMS)
 EVERYTHING = CATALOGUE.expand(len(SESSIONS), -1)
@@ -172,9 +172,17 @@ def test_the_recipe_and_the_shifts_follow_the_data():
 @torch.no_grad()
 @pytest.mark.parametrize("k", [3, 12])
 def test_top_k_reranks_the_heads_shortlist_after_exclusions(k):
-    model, batch = lively(shortlist=8, rerank_weight=0.8), batch_of(SESSIONS)
+    model, batch = lively(shortlist=8), batch_of(SESSIONS)
+    training = torch.randint(NUM_ITEMS, (40, 2)).tolist()
+    model.observe(Sequences.from_lists(training))
+    weight = model.blend.weight.normal_()
     head = torch.stack([plain_head(model, history) for history in SESSIONS])
-    total = head + model.settings.rerank_weight * plain_surge.score(model, SESSIONS, EVERYTHING)
+    votes = torch.stack(
+        [torch.tensor(plain_votes(plain_pair_counts(training), each)) for each in SESSIONS]
+    ).float()
+    total = head + weight[0] * plain_surge.score(model, SESSIONS, EVERYTHING)
+    total += weight[1] * model.item_counts.log1p() + weight[7] * votes[..., 5]
+    total += (votes[..., :5] * torch.tensor([1, 1, 3, 3, 100])).log1p() @ weight[2:7]
     torch.testing.assert_close(model.score(batch, CATALOGUE), total, rtol=1e-4, atol=1e-4)
 
     exclude, allowed = torch.stack([torch.arange(len(head)), head.argmax(1)]), CATALOGUE % 4 > 0
@@ -202,6 +210,7 @@ def test_explain_gives_the_plain_forms_graph_importance_and_clusters(layout):
 def test_float_features_take_the_place_of_ids():
     features, batch = torch.randn(NUM_ITEMS, 5), batch_of(SESSIONS)
     model = SURGE(NUM_ITEMS, 6, features=features).eval()
+    model.blend.weight[-1] = 0  # without ids, nothing is a repeat
     expected = model.score(batch, CATALOGUE)
     batch.x = features[batch.x]
     torch.testing.assert_close(model.score(batch, CATALOGUE), expected)

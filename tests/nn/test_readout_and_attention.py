@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch_geometric.nn import Sequential
 
 from pyg_seqrec import InputError
-from pyg_seqrec.nn import ItemEmbedding, RepeatBonus, SessionReadout, TargetAttention
+from pyg_seqrec.nn import ItemEmbedding, RecentSum, RepeatBonus, SessionReadout, TargetAttention
 from pyg_seqrec.sequences import Sequences
 
 BATCH = torch.tensor([0, 0, 0, 1, 2, 2])
@@ -104,3 +104,12 @@ def test_top_k_and_loss_under_autocast_and_misuse():
     loss = layer.loss(layer.queries(x), table, torch.tensor([0]))
     with pytest.raises(InputError, match="second derivative"):
         torch.autograd.grad(loss, layer.lin_key.weight, create_graph=True)
+
+
+def test_recent_sum_is_its_equation():
+    layer, x = RecentSum(3).double(), torch.randn(4, 5, dtype=torch.float64)
+    layer.log_weight.data.normal_(std=0.3)
+    out = layer(x, torch.tensor([0, 1, 0, 2, 1, 3]), torch.tensor([0, 0, 0, 1]))
+    curves = (3 * layer.log_weight).exp()[[2, 2, 2, 1, 0]]
+    expected = sum(curve / curve.norm() @ x[[0, 1, 0, 2, 1]] for curve in curves.T)
+    torch.testing.assert_close(out, torch.stack([expected, 3 * x[3]]))

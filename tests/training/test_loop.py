@@ -12,7 +12,7 @@ from pyg_seqrec.ops.hardware import has_fast_bfloat16, resolve_device
 from pyg_seqrec.sequences import Sequences
 from pyg_seqrec.training import Trainer, loop
 from pyg_seqrec.training.optimizer import RowAdam
-from pyg_seqrec.training.schedule import Schedule, cut_validation
+from pyg_seqrec.training.schedule import Schedule, cut_last_events, cut_sequences
 from tests.strategies import batch_of
 
 RINGS = Sequences.from_lists([[(start + n) % 600 for n in range(7)] for start in range(600)])
@@ -82,10 +82,10 @@ def test_a_run_that_gets_worse_returns_to_its_best_epoch(monkeypatch):
 
 
 def test_validation_is_cut_by_whole_sequences_and_rejoins_for_the_closing_epochs(monkeypatch):
-    rest, held = cut_validation(RINGS, 300, seed=0)
+    rest, held = cut_sequences(RINGS, 300, seed=0)
     assert len(held) == 300
     assert sorted(rest.to_lists() + held.sequences.to_lists()) == RINGS.to_lists()
-    assert cut_validation(RINGS.take(np.arange(50)), 300, seed=0) is None
+    assert cut_sequences(RINGS.take(np.arange(50)), 300, seed=0) is None
 
     run, sizes = trainer(replace(RECIPE, batch_size=4000)), []
     monkeypatch.setattr(
@@ -95,12 +95,26 @@ def test_validation_is_cut_by_whole_sequences_and_rejoins_for_the_closing_epochs
     assert sizes == [3240, 3240, 3240, 3600]
 
 
+@pytest.mark.parametrize(("sequences", "length", "each"), [(600, 7, 1), (30, 101, 10), (9, 9, 0)])
+def test_histories_give_their_last_events_to_validation(sequences, length, each):
+    lists = np.arange(sequences * length).reshape(sequences, length).tolist()
+    cut = cut_last_events(Sequences.from_lists([*lists, [0]]), 300, seed=0)
+    if not each:
+        assert cut is None
+        return
+    labels = cut[1].labels(np.arange(len(cut[1])))
+    assert len(labels) == 300 and (labels % length >= length - each).all()
+    assert sorted([*cut[0].items, *labels]) == [0, *range(sequences * length)]
+
+
 def test_the_schedules():
     linear = Schedule.plan("linear", 4, validate=True)
     assert [linear.rate_factor(epoch, 0, 1000) for epoch in range(5)] == [0.01, 0.75, 0.5, 0.25, 0]
     assert [linear.cut_back(1).rate_factor(1, step, 1000) for step in (0, 500)] == [0.75, 0.375]
     steps = [Schedule.plan("step", 8, False).rate_factor(epoch, 5, 10) for epoch in (2, 3, 6)]
     assert steps == pytest.approx([1, 0.1, 0.01])
+    cut_back = Schedule.plan("step", 8, True).cut_back(4)
+    assert [cut_back.rate_factor(epoch, 0, 10) for epoch in (3, 4)] == pytest.approx([0.1, 0.01])
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -65,6 +65,7 @@ def run(name, folder, work, device):
     if getattr(recommender.model, "blend", None) is not None:
         if variant == "default":
             result["rerank"] = rerank_gains(recommender, log, full)
+            result["weights"] = recommender.model.blend.weight.tolist()
         if part == "validation":
             result["network"] = network_figures(recommender, split_log(log).test)
     checkpoint.unlink(missing_ok=True)

@@ -83,7 +83,7 @@ def parts_table(results, sets, parts, columns):
 
 
 def rerank_table(results):
-    yield ["data", "part", "reranked", "its head", "gain", "of that, from SURGE's logit"]
+    yield ["data", "part", "reranked", "its head", "gain", "lost without SURGE's logit"]
     groups = [("validation", plan.HISTORIES), ("test", [*plan.HISTORIES, *plan.SMALL])]
     for part, data in ((part, data) for part, sets in groups for data in sets):
         if results.runs(part, data, "surge/default"):

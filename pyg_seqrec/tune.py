@@ -6,9 +6,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -21,7 +21,7 @@ from pyg_seqrec.logs.split import validation_split
 from pyg_seqrec.models import NeuralModel
 from pyg_seqrec.recommender import Recommender, fitting
 from pyg_seqrec.recommender.fitted import MODELS
-from pyg_seqrec.training import Ranker, Trainer, evaluate_full
+from pyg_seqrec.training import Ranker, evaluate_full
 from pyg_seqrec.training.loop import DivergedError
 
 log = logging.getLogger("pyg_seqrec")
@@ -98,13 +98,12 @@ class _Search:
         self, given: Recommender, split: Split, items: ItemTable | None, deadline: float
     ) -> None:
         self.given, self.split, self.items, self.deadline = given, split, items, deadline
-        self.start, sequences = fitting.prepare(given.name, given.options, split, items, None)
-        model = cast(NeuralModel, self.start.model)
-        self.recipe = replace(model.recipe(sequences.profile()), **given.options.recipe_changes())
+        self.start, _ = fitting.prepare(given.name, given.options, split, items, None)
         histories = self.start.catalogue.encode(split.test.log)
         self.cases = SequenceDataset(histories, first_label=split.test.first_label)
 
-        values = asdict(model.settings) | {"learning_rate": self.recipe.learning_rate}
+        rate = fitting.recipe_of(self.start).learning_rate
+        values = asdict(self.start.model.settings) | {"learning_rate": rate}
         closed = {*given.options.model_settings(), *given.options.recipe_changes()}
         if given.name == "srgnn":
             closed.add("key_scale")
@@ -150,12 +149,8 @@ class _Search:
         fitted, sequences = fitting.prepare(
             self.given.name, options, self.split, self.items, None, announce=False
         )
-        model = cast(NeuralModel, fitted.model)
-        recipe = replace(self.recipe, **options.recipe_changes())
-        trainer = Trainer(
-            model, sequences, recipe, seed=options.seed, validate=False, precision=options.precision
-        )
-        checks = {recipe.epochs * part // _CHECKS for part in range(1, _CHECKS)}
+        model, trainer = fitted.model, fitting.trainer_of(fitted, sequences)
+        checks = {trainer.recipe.epochs * part // _CHECKS for part in range(1, _CHECKS)}
 
         def figure() -> float:
             ranker = Ranker(model.freeze(), fitted.exclude_seen)
@@ -165,6 +160,7 @@ class _Search:
             if time.monotonic() > self.deadline:
                 raise _OutOfTime
             if not trainer.report.step and trainer.report.epochs in checks:
+                checks.remove(trainer.report.epochs)  # a run that is cut back comes by again
                 trial.report(figure(), trainer.report.epochs)
                 if trial.should_prune():
                     raise optuna.TrialPruned

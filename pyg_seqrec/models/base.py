@@ -221,10 +221,10 @@ class NeuralModel(NextItemModel):
     def observe(self, sequences: Sequences) -> None:
         super().observe(sequences)
         self.embedding.observe(self.item_counts)
-        if self.trend is not None:
+        # A log too short to have a trend leaves an earlier one as it is.
+        if self.trend is not None and (trend := log_trend(sequences.items, self.num_items)).any():
             _thaw(self)
-            trend = self.settings.trend * log_trend(sequences.items, self.num_items)
-            self.trend.copy_(torch.from_numpy(trend))
+            self.trend.copy_(torch.from_numpy(self.settings.trend * trend))
 
     @contextmanager
     def validating(self, sequences: Sequences) -> Iterator[Self]:
@@ -243,7 +243,7 @@ class NeuralModel(NextItemModel):
 
         Each is a batch with its labels `y`, and the `exclude` of `top_k`.
         """
-        if (weight := self._calibrated()) is None:
+        if (weight := self.calibrated_weights()) is None:
             return
         found = []
         for batch, exclude in cases:
@@ -294,7 +294,7 @@ class NeuralModel(NextItemModel):
         """How to train this preset on data with this profile."""
 
     @abstractmethod
-    def _calibrated(self) -> Tensor | None:
+    def calibrated_weights(self) -> Tensor | None:
         """The weights that `calibrate` sets."""
 
     @abstractmethod

@@ -135,6 +135,11 @@ class SessionModel(NeuralModel):
             sparse=sparse,
         )
 
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.repeat is not None:
+            self.repeat_offset.fill_(_REPEAT_OFFSET)
+
     def forward(self, batch: Batch, x: Tensor | None = None) -> tuple[Queries, Repeats | None]:
         """The candidate-independent part of the score. `x` is the item vectors, if at hand."""
         x = (self.embedding(batch.x) if x is None else x).flatten(1)  # ids may come as a column
@@ -203,7 +208,7 @@ class SessionModel(NeuralModel):
         queries, repeats = self._for_ranking(batch)
         return target_top_k(queries, self.search_table(), k, item_filter, repeats)
 
-    def _calibrated(self) -> Tensor | None:
+    def calibrated_weights(self) -> Tensor | None:
         return self.repeat_offset
 
     def _calibration_terms(self, batch: Batch, item_filter: ItemFilter) -> tuple[TopK, Tensor]:

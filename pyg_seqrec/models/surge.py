@@ -82,7 +82,7 @@ class SURGE(NeuralModel):
         with super().validating(sequences), counting:
             yield self
 
-    def _calibrated(self) -> Tensor | None:
+    def calibrated_weights(self) -> Tensor | None:
         return None if self.blend is None else self.blend.weight
 
     def _calibration_terms(self, batch: Batch, item_filter: ItemFilter) -> tuple[TopK, Tensor]:

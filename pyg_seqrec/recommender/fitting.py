@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -15,6 +15,7 @@ from pyg_seqrec.config.model import TrainOptions
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.logs import ItemTable, Learned, Split
 from pyg_seqrec.models import NeuralModel, NextItemModel
+from pyg_seqrec.models.base import Recipe
 from pyg_seqrec.ops.hardware import resolve_device
 from pyg_seqrec.recommender import archive
 from pyg_seqrec.recommender.catalogue import Catalogue
@@ -101,7 +102,7 @@ def _inherit(model: NextItemModel, earlier: NextItemModel) -> None:
         grows = name in state and (by_item or name.startswith("embedding."))
         if grows and old.shape[1:] == new.shape[1:]:
             new[: len(old)] = old[: len(new)]  # only retired attributes make a table shorter
-        else:
+        elif name != "trend":  # which the new settings may turn off
             state[name] = old
     try:
         model.load_state_dict(state)
@@ -117,21 +118,11 @@ def train(
     record = dict(fitted.training)
     processes.require_same(options.model_dump(exclude={"device"}) | inputs_of(fitted))
     if isinstance(model, NeuralModel):
-        recipe = replace(model.recipe(Profile(**record["data"])), **options.recipe_changes())
-        trainer = Trainer(
-            model,
-            sequences,
-            recipe,
-            seed=options.seed,
-            # A continued model may have learned the sequences that would validate it.
-            validate=options.epochs is None and len(fitted.learned.logs) == 1,
-            precision=options.precision,
-            exclude_seen=fitted.exclude_seen,
-        )
+        trainer = trainer_of(fitted, sequences)
         save = None if checkpoint is None else _Checkpoints(checkpoint, fitted, trainer, resume)
         report = trainer.run(progress, save)
         record |= {
-            "recipe": asdict(recipe),
+            "recipe": asdict(trainer.recipe),
             "precision": "bfloat16" if trainer.bfloat16 else "float32",
             "epochs": report.epochs,
             "validation": report.validation,
@@ -141,6 +132,24 @@ def train(
         raise InputError(f"cannot resume: the checkpoint {checkpoint} is of another model")
     model.freeze()
     return replace(fitted, training=record | {"seconds": time.monotonic() - start})
+
+
+def recipe_of(fitted: Fitted) -> Recipe:
+    recipe = cast(NeuralModel, fitted.model).recipe(Profile(**fitted.training["data"]))
+    return replace(recipe, **fitted.options.recipe_changes())
+
+
+def trainer_of(fitted: Fitted, sequences: Sequences) -> Trainer:
+    return Trainer(
+        cast(NeuralModel, fitted.model),
+        sequences,
+        recipe_of(fitted),
+        seed=fitted.options.seed,
+        # A continued model may have learned the sequences that would validate it.
+        validate=fitted.options.epochs is None and len(fitted.learned.logs) == 1,
+        precision=fitted.options.precision,
+        exclude_seen=fitted.exclude_seen,
+    )
 
 
 def inputs_of(fitted: Fitted) -> dict[str, Any]:

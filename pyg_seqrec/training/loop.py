@@ -126,7 +126,8 @@ class Trainer:
                 if self.schedule.validates_after(report.epochs):
                     self._validate()
                 watch()
-        processes.copy_from_writer(self.model.parameters())
+        fitted = *self.model.parameters(), self.model.calibrated_weights()
+        processes.copy_from_writer(each for each in fitted if each is not None)
         if not all(parameter.sum().isfinite() for parameter in self.model.parameters()):
             raise DivergedError
         return report

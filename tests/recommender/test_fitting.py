@@ -67,6 +67,27 @@ def test_an_update_starts_from_the_earlier_weights(clicks, goods, earlier_items)
         Recommender("srgnn").fit(clicks, start_from=earlier)
 
 
+def test_knn_keeps_its_sequences_in_an_update_when_they_are_as_many_as_the_items():
+    recommender = Recommender("knn").fit([[1, 2], [2, 3], [3, 1]]).update([[4, 5]])
+    assert recommender.model.lengths.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("owner", ["session", "user"])
+def test_dated_sessions_follow_the_trend_through_saves_and_small_updates(owner, tmp_path):
+    # The lamp is the likelier over the whole log, and the mug at its end. The file is newest first.
+    pairs = [["desk", "lamp" if n < 2000 else "mug"] for n in range(3000)]
+    rows = [(n, item, 2 * n + step) for n in range(3000) for step, item in enumerate(pairs[n])]
+    log = pd.DataFrame(rows[::-1], columns=[owner, "item", "timestamp"])
+    Recommender("srgnn", epochs=3, learning_rate=0.03).fit(log).save(tmp_path)
+    recommender = Recommender.load(tmp_path)
+    assert recommender.recommend(["desk"])[0].item == {"session": "mug", "user": "lamp"}[owner]
+
+    trend = recommender.model.trend
+    torch.testing.assert_close(recommender.update([["desk", "lamp"]]).model.trend, trend)
+    later = Recommender("srgnn", settings={"trend": 0}).fit(pairs[:9], start_from=recommender)
+    assert later.model.trend is None
+
+
 def test_a_later_file_of_titles_keeps_the_attributes(clicks, goods):
     recommender = Recommender("srgnn", epochs=1).fit(clicks, items=goods)
     before = recommender.catalogue.attributes.to_lists()

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -30,6 +30,7 @@ _MASKS_PER_GRAPH = 3
 _OWN_SHARE = 0.5
 _TYPICAL_COSINE = 0.6
 _REPEAT_OFFSET = 0.6
+_REPEAT_MARGIN = 0.3  # new items are harder still to guess in later sessions than in held-out ones
 _CALIBRATION_ITEMS = 100
 
 
@@ -207,6 +208,11 @@ class SessionModel(NeuralModel):
     def _top_k(self, batch: Batch, k: int, item_filter: ItemFilter) -> TopK:
         queries, repeats = self._for_ranking(batch)
         return target_top_k(queries, self.search_table(), k, item_filter, repeats)
+
+    def calibrate(self, cases: Iterable[tuple[Batch, Tensor | None]]) -> None:
+        super().calibrate(cases)
+        if self.repeat is not None:
+            self.repeat_offset += _REPEAT_MARGIN
 
     def calibrated_weights(self) -> Tensor | None:
         return self.repeat_offset

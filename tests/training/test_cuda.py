@@ -78,7 +78,8 @@ def test_a_model_trained_on_cuda_learns_and_ranks_alike_on_the_cpu(
     name, preset, precision, tmp_path
 ):
     clicks = generated_sessions(1500, per_kind=20)
-    options = {"preset": preset, "precision": precision, "learning_rate": 0.01, "epochs": 3}
+    options = {"preset": preset, "precision": precision, "learning_rate": 0.01}
+    options |= {"epochs": 3} if preset == "paper" else {}  # without, it validates and calibrates
     on_cuda = Recommender(name, device="cuda", **options)
     on_cuda.fit(clicks, hold_out=True, checkpoint=tmp_path / "checkpoint").save(tmp_path)
     popular = Recommender("popular").fit(clicks, hold_out=True)

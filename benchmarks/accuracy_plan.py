@@ -34,7 +34,7 @@ def models(*names):
 
 SESSION_MODELS = models("popular", "knn", "srgnn", "tagnn")
 PAPER_MODELS = ["srgnn/paper", "tagnn/paper"]
-HISTORY_MODELS = models("popular", "knn", "tagnn", "surge", "surge/attributes")
+HISTORY_MODELS = models("popular", "knn", "surge", "surge/attributes")
 SMALL_MODELS = models("popular", "knn", "tagnn", "surge")
 
 # Each ablation's label and settings. A table's first row is what the others are set against.
@@ -43,12 +43,12 @@ SESSION_PARTS = {
     "tagnn/no-graph": ("without the graph step", {"num_steps": 0}),
     "srgnn/default": ("without target attention (SR-GNN)", {}),
     "srgnn/no-graph": ("without either", {"num_steps": 0}),
-    "tagnn/no-recent-sum": ("without `recent_sum`", {"recent_sum": False}),
-    "tagnn/no-trend": ("without `trend`", {"trend": 0}),
 }
 PAPER_PARTS = {
-    "srgnn/paper-4": ("SR-GNN `paper`", {}),
-    "srgnn/paper-4-no-graph": ("without the graph step", {"num_steps": 0}),
+    "tagnn/paper": ("TAGNN", {}),
+    "tagnn/paper-no-graph": ("without the graph step", {"num_steps": 0}),
+    "srgnn/paper": ("without target attention (SR-GNN)", {}),
+    "srgnn/paper-no-graph": ("without either", {"num_steps": 0}),
 }
 SURGE_PARTS = {
     "surge/default": ("SURGE", {}),
@@ -60,7 +60,10 @@ SURGE_PARTS = {
     "surge/no-entropy": ("without `L_A`", {"entropy_weight": 0}),
     "surge/no-position": ("without `L_P`", {"position_weight": 0}),
 }
-HEAD_ALONE = {"surge/head": ("the head, trained alone", {"rerank": False})}
+HEAD_ALONE = {
+    "surge/default": ("reranked", {}),
+    "surge/head": ("the head, trained alone", {"rerank": False}),
+}
 _PRINTED = {"position_form": "printed", "position_weight": 1e-3}
 POSITION_FORMS = {
     "surge/no-position": ("none", {"position_weight": 0}),
@@ -79,27 +82,26 @@ _LARGEST_DENSE = 40_000
 
 
 def options_of(model, variant):
-    """The options of `Recommender`. Validation chooses 4 epochs for `paper` on Diginetica."""
+    """The options of `Recommender`."""
     options = {"preset": "paper"} if variant.startswith("paper") else {}
-    options |= {"epochs": 4} if variant.startswith("paper-4") else {}
     return options | {"settings": ABLATIONS.get(f"{model}/{variant}", ("", {}))[1]}
 
 
 def run_names():
-    """The baselines have no seed to vary, and the long `paper` runs have one."""
     groups = [
         ("test", SESSIONS, [*SESSION_MODELS, *PAPER_MODELS]),
         ("test", HISTORIES, HISTORY_MODELS),
         ("test", SMALL, SMALL_MODELS),
-        ("validation", SESSIONS, SESSION_PARTS),
-        ("validation", SESSIONS[:1], PAPER_PARTS),
-        ("validation", HISTORIES, SURGE_PARTS | HEAD_ALONE),
-        ("validation", HISTORIES[:1], POSITION_FORMS),
+        ("validation", ["yoochoose1_64"], SESSION_PARTS),
+        ("validation", ["yoochoose-sample"], PAPER_PARTS),
+        ("validation", ["lastfm"], SURGE_PARTS | POSITION_FORMS),
+        ("validation", HISTORIES, HEAD_ALONE),
     ]
+    one_seed = *PAPER_MODELS, *models("popular", "knn", "srgnn")
     for seed in range(SEEDS):
         for part, sets, names in groups:
             for model in names:
-                if not seed or model not in (*PAPER_MODELS, *models("popular", "knn")):
+                if not seed or part != "test" or model not in one_seed:
                     yield from (f"{part}/{data}/{model}/{seed}" for data in sets)
     for size in CATALOGUES:
         forms = [form for form in MEMORY_FORMS if form != "dense" or size <= _LARGEST_DENSE]

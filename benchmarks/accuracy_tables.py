@@ -124,20 +124,20 @@ def with_tables(page, saved):
     results = Results(saved)
     sessions = {metric.upper(): ("full", metric) for metric in AT_20}
     surge = {"whole model": ("full", "ndcg@10"), "network": ("network", "ndcg@10")}
-    head = {"surge/default": ("reranked", {}), **plan.HEAD_ALONE}
+    head = {"NDCG@10": ("full", "ndcg@10")}
     tables = {
         "sessions": figures_table(results, plan.SESSIONS, plan.SESSION_MODELS, AT_20),
         "papers": figures_table(results, plan.SESSIONS, plan.PAPER_MODELS, AT_20, timed=False),
         "histories": figures_table(results, plan.HISTORIES, plan.HISTORY_MODELS, AT_10),
         "small": figures_table(results, plan.SMALL, plan.SMALL_MODELS, AT_10, timed=False),
         "sampled": sampled_table(results),
-        "session parts": parts_table(results, plan.SESSIONS, plan.SESSION_PARTS, sessions),
-        "paper parts": parts_table(results, plan.SESSIONS[:1], plan.PAPER_PARTS, sessions),
+        "session parts": parts_table(results, ["yoochoose1_64"], plan.SESSION_PARTS, sessions),
+        "paper parts": parts_table(results, ["yoochoose-sample"], plan.PAPER_PARTS, sessions),
         "memory": memory_table(results),
-        "surge parts": parts_table(results, plan.HISTORIES, plan.SURGE_PARTS, surge),
+        "surge parts": parts_table(results, ["lastfm"], plan.SURGE_PARTS, surge),
         "positions": position_table(results),
         "rerank": rerank_table(results),
-        "head": parts_table(results, plan.HISTORIES, head, {"NDCG@10": ("full", "ndcg@10")}),
+        "head": parts_table(results, plan.HISTORIES, plan.HEAD_ALONE, head),
     }
     for name, (top, *rows) in tables.items():
         lines = "".join(f"| {' | '.join(row)} |\n" for row in (top, ["---"] * len(top), *rows))

@@ -3,10 +3,12 @@
 import gzip
 import json
 import shutil
+from functools import partial
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
-from pytest import approx
 
 from pyg_seqrec import InputError, Recommender
 from pyg_seqrec.recommender import archive
@@ -18,6 +20,15 @@ RECORDS = {
     for version in range(1, archive.FORMAT_VERSION + 1)
 }
 MODELS = [(version, name) for version, record in RECORDS.items() for name in record["models"]]
+close = partial(pytest.approx, rel=1e-4, abs=5e-5)
+
+
+def contents(folder):
+    """With Parquet decoded, since its bytes name the library that wrote them."""
+    header, parts = archive.read_archive(folder / archive.MODEL_FILE)
+    for name in ("catalogue/items", "catalogue/names"):
+        parts[name] = pq.read_table(pa.BufferReader(parts[name].numpy().tobytes())).to_pydict()
+    return parts | {"header": header}
 
 
 def assert_holds(found, saved):
@@ -36,29 +47,25 @@ def test_a_released_model_recommends_as_it_did_and_loses_nothing(version, name, 
     folder, record = FORMATS / str(version) / name, RECORDS[version]
     model = Recommender.load(folder)
     model.save(tmp_path)
-    for history, expected in zip(record["histories"], record["models"][name], strict=True):
-        found = dict(model.recommend(history, k=5))  # tied items may change places
-        assert found == approx({item: expected[item] for item in found}, abs=1e-4)
-        if not name.endswith("index"):
-            assert [*found.values()] == approx([*expected.values()][:5], abs=1e-4)
-        assert len(found) == 5
+    for history, pairs in record["models"][name]:
+        found, expected = dict(model.recommend(history, k=5)), dict(pairs)
+        assert found == close({item: expected[item] for item in found})
+        if name.endswith("index"):
+            assert len(found.keys() & [*expected][:5]) >= 3
+        else:  # tied items may change places
+            assert [*found.values()] == close([*expected.values()][:5])
 
-    (header, tensors), (saved_header, saved) = (
-        archive.read_archive(each / archive.MODEL_FILE) for each in (tmp_path, folder)
-    )
-    assert_holds(header, saved_header)
-    # Parquet's bytes name the library that wrote them.
-    assert_holds(tensors, {key: t for key, t in saved.items() if not key.startswith("catalogue/")})
+    assert_holds(contents(tmp_path), contents(folder))
 
 
 @pytest.mark.parametrize("version", RECORDS)
-def test_a_released_model_keeps_its_titles_and_knows_what_it_learned(version):
-    model, clicks = Recommender.load(FORMATS / f"{version}/surge"), RECORDS[version]["clicks"]
-    best = model.recommend_batch(clicks[:1]).to_pydict()
-    assert best["title"] == [item.upper() for item in best["item"]] != []
-    assert model.evaluate(clicks).figures["hr@10"] > 0.4
+@pytest.mark.parametrize("name", ["surge", "dated"])
+def test_a_released_model_reads_its_log_and_knows_what_it_learned(version, name):
+    model, record = Recommender.load(FORMATS / str(version) / name), RECORDS[version]
+    log = pa.Table.from_pylist(record["dated"]) if name == "dated" else record["clicks"]
+    assert model.evaluate(log).figures["hr@10"] > 0.8
     with pytest.raises(InputError, match="learned"):
-        model.evaluate(clicks, everything=True)
+        model.evaluate(log, everything=True)
 
 
 @pytest.mark.parametrize("version", RECORDS)

@@ -12,7 +12,8 @@ from torch_geometric.data import Batch
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
-from pyg_seqrec.models.base import Evidence, NeuralModel, NeuralSettings, Recipe, Settings
+from pyg_seqrec.models.base import Settings
+from pyg_seqrec.models.neural import Evidence, NeuralModel, NeuralSettings, Recipe
 from pyg_seqrec.nn import ItemEmbedding, RecentSum, RepeatBonus, SessionGGNNConv, SessionReadout
 from pyg_seqrec.ops.batches import batch_events, is_trusted, keyed_dropout, shard_of
 from pyg_seqrec.ops.events import Events

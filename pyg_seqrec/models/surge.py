@@ -10,7 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.models.base import Evidence, NeuralModel, Recipe, Settings
+from pyg_seqrec.models.base import Settings
+from pyg_seqrec.models.neural import Evidence, NeuralModel, Recipe
 from pyg_seqrec.models.surge_blend import Blend
 from pyg_seqrec.models.surge_histories import Histories, embed
 from pyg_seqrec.models.surge_network import InterestNetwork

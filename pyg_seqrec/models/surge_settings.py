@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyg_seqrec.errors import InputError
-from pyg_seqrec.models.base import NeuralSettings, Recipe
+from pyg_seqrec.models.neural import NeuralSettings, Recipe
 from pyg_seqrec.nn.interest_pooling import PositionForm
 from pyg_seqrec.sequences import Profile
 

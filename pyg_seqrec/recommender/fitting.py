@@ -15,7 +15,7 @@ from pyg_seqrec.config.model import TrainOptions
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.logs import ItemTable, Learned, Split
 from pyg_seqrec.models import NeuralModel, NextItemModel
-from pyg_seqrec.models.base import Recipe
+from pyg_seqrec.models.neural import Recipe
 from pyg_seqrec.ops.hardware import resolve_device
 from pyg_seqrec.recommender import archive
 from pyg_seqrec.recommender.catalogue import Catalogue

@@ -16,7 +16,7 @@ from torch_geometric.data import Batch
 from pyg_seqrec.data import SequenceDataset, SequenceLoader
 from pyg_seqrec.errors import InputError
 from pyg_seqrec.metrics import gains
-from pyg_seqrec.models.base import NeuralModel, Recipe
+from pyg_seqrec.models.neural import NeuralModel, Recipe
 from pyg_seqrec.ops.batches import shard_of, trust
 from pyg_seqrec.ops.hardware import has_fast_bfloat16
 from pyg_seqrec.sequences import Sequences

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from benchmarks.dense_tagnn import dense_scores, pad
-from pyg_seqrec.models import SRGNN, SURGE, TAGNN, base
-from pyg_seqrec.models.base import Recipe
+from pyg_seqrec.models import SRGNN, SURGE, TAGNN, neural
+from pyg_seqrec.models.neural import Recipe
 from pyg_seqrec.models.surge_blend import TERMS
 from pyg_seqrec.ops.calibration import likeliest_weights
 from pyg_seqrec.sequences import Sequences
@@ -68,7 +68,9 @@ def test_the_fit_sees_counts_without_its_labels_and_the_model_keeps_those_of_all
     lists = [[2 * n % 40, 40 + n // 20] for n in range(2400)]
     sequences, model, calls = Sequences.from_lists(lists), SURGE(160, 8, shortlist=160), []
     model.observe(sequences)
-    monkeypatch.setattr(base, "likeliest_weights", lambda *given: calls.append(given) or given[-1])
+    monkeypatch.setattr(
+        neural, "likeliest_weights", lambda *given: calls.append(given) or given[-1]
+    )
     Trainer(model, sequences, Recipe(epochs=3, batch_size=2400, learning_rate=1e-3)).run()
     [(_, terms, labels, _)] = calls
     of_labels = dict(zip(TERMS, terms[torch.arange(240), labels].T, strict=True))

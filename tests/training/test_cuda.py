@@ -8,7 +8,7 @@ from pyg_seqrec import Recommender
 from pyg_seqrec.data import SequenceDataset, SequenceLoader
 from pyg_seqrec.datasets.generated import generated_sessions
 from pyg_seqrec.models import SRGNN, TAGNN
-from pyg_seqrec.models.base import Recipe
+from pyg_seqrec.models.neural import Recipe
 from pyg_seqrec.ops import target_scores
 from pyg_seqrec.ops.batches import trust
 from pyg_seqrec.ops.target_scores import Queries, cuda_attention, shared_scores

@@ -7,7 +7,7 @@ import torch
 
 from pyg_seqrec import InputError
 from pyg_seqrec.models import TAGNN
-from pyg_seqrec.models.base import Recipe
+from pyg_seqrec.models.neural import Recipe
 from pyg_seqrec.ops.hardware import has_fast_bfloat16, resolve_device
 from pyg_seqrec.sequences import Sequences
 from pyg_seqrec.training import Trainer, loop

@@ -13,7 +13,7 @@ import torch
 from pyg_seqrec import InputError, Recommender, all_processes
 from pyg_seqrec.datasets.generated import generated_sessions
 from pyg_seqrec.models import SRGNN, SURGE, TAGNN
-from pyg_seqrec.models.base import Recipe
+from pyg_seqrec.models.neural import Recipe
 from pyg_seqrec.sequences import Sequences
 from pyg_seqrec.training import Trainer
 

@@ -26,6 +26,7 @@ DATA = {
 SESSIONS = ["diginetica", "yoochoose1_64"]
 HISTORIES = ["lastfm", "amazon-beauty"]
 SMALL = ["movielens", "yoochoose-sample", "diginetica-sample"]
+SESSION_ABLATED, PAPER_ABLATED, SURGE_ABLATED = "yoochoose1_64", "yoochoose-sample", "lastfm"
 
 
 def models(*names):
@@ -82,7 +83,6 @@ _LARGEST_DENSE = 40_000
 
 
 def options_of(model, variant):
-    """The options of `Recommender`."""
     options = {"preset": "paper"} if variant.startswith("paper") else {}
     return options | {"settings": ABLATIONS.get(f"{model}/{variant}", ("", {}))[1]}
 
@@ -92,9 +92,9 @@ def run_names():
         ("test", SESSIONS, [*SESSION_MODELS, *PAPER_MODELS]),
         ("test", HISTORIES, HISTORY_MODELS),
         ("test", SMALL, SMALL_MODELS),
-        ("validation", ["yoochoose1_64"], SESSION_PARTS),
-        ("validation", ["yoochoose-sample"], PAPER_PARTS),
-        ("validation", ["lastfm"], SURGE_PARTS | POSITION_FORMS),
+        ("validation", [SESSION_ABLATED], SESSION_PARTS),
+        ("validation", [PAPER_ABLATED], PAPER_PARTS),
+        ("validation", [SURGE_ABLATED], SURGE_PARTS | POSITION_FORMS),
         ("validation", HISTORIES, HEAD_ALONE),
     ]
     one_seed = *PAPER_MODELS, *models("popular", "knn", "srgnn")

@@ -105,7 +105,7 @@ def position_table(results):
     yield ["positions", "`L_P`, weight", "rank correlation", "NDCG@10", "after shuffling"]
     for model, (name, settings) in plan.POSITION_FORMS.items():
         order, plain, shuffled = (
-            results.values("validation", "lastfm", model, "network", key)
+            results.values("validation", plan.SURGE_ABLATED, model, "network", key)
             for key in ("order", "ndcg@10", "shuffled")
         )
         correlation = change([each / 100 for each in order], [0] * plan.SEEDS)
@@ -131,10 +131,10 @@ def with_tables(page, saved):
         "histories": figures_table(results, plan.HISTORIES, plan.HISTORY_MODELS, AT_10),
         "small": figures_table(results, plan.SMALL, plan.SMALL_MODELS, AT_10, timed=False),
         "sampled": sampled_table(results),
-        "session parts": parts_table(results, ["yoochoose1_64"], plan.SESSION_PARTS, sessions),
-        "paper parts": parts_table(results, ["yoochoose-sample"], plan.PAPER_PARTS, sessions),
+        "session parts": parts_table(results, [plan.SESSION_ABLATED], plan.SESSION_PARTS, sessions),
+        "paper parts": parts_table(results, [plan.PAPER_ABLATED], plan.PAPER_PARTS, sessions),
         "memory": memory_table(results),
-        "surge parts": parts_table(results, ["lastfm"], plan.SURGE_PARTS, surge),
+        "surge parts": parts_table(results, [plan.SURGE_ABLATED], plan.SURGE_PARTS, surge),
         "positions": position_table(results),
         "rerank": rerank_table(results),
         "head": parts_table(results, plan.HISTORIES, plan.HEAD_ALONE, head),
